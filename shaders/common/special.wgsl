@@ -1,0 +1,32 @@
+// Special functions for positive arguments. Twin: src/reference/special.rs.
+
+const HALF_LOG_TAU = 0.91893853320467274;
+
+// Fast-math compilers fold `x != x` away, so this reads the exponent.
+fn is_finite(x: f32) -> bool {
+    return (bitcast<u32>(x) & 0x7f800000u) != 0x7f800000u;
+}
+
+// Metal's own tanh is NaN above 44.4, and tanh(10) already rounds to 1.
+fn bounded_tanh(x: f32) -> f32 {
+    return 1.0 - 2.0 / (exp(2.0 * clamp(x, -10.0, 10.0)) + 1.0);
+}
+
+fn sigmoid(x: f32) -> f32 {
+    return 1.0 / (1.0 + exp(-clamp(x, -60.0, 60.0)));
+}
+
+// Stirling's series at x + 4, brought down by the recurrence. No branch, so lanes never diverge.
+fn lgamma(x: f32) -> f32 {
+    let z = x + 4.0;
+    let r = 1.0 / z;
+    let series = r * (1.0 / 12.0 - r * r * (1.0 / 360.0 - r * r / 1260.0));
+    let steps = (x * r) * ((x + 1.0) * r) * ((x + 2.0) * r) * ((x + 3.0) * r);
+    return (x - 0.5) * log(z) - z + HALF_LOG_TAU + series - log(steps);
+}
+
+fn digamma(x: f32) -> f32 {
+    let r = 1.0 / (x + 4.0);
+    let series = r * (0.5 + r * (1.0 / 12.0 - r * r * (1.0 / 120.0 - r * r / 252.0)));
+    return log(x + 4.0) - series - 1.0 / x - 1.0 / (x + 1.0) - 1.0 / (x + 2.0) - 1.0 / (x + 3.0);
+}

@@ -1,0 +1,1 @@
+mod step; pub use step::*;

@@ -1,0 +1,245 @@
+//! What is checked, and on which targets.
+
+use rand::RngExt;
+
+use super::Case;
+use crate::{
+    gpu::{Capabilities, Limits},
+    kernels::Target,
+    methods::{Architecture, ImageTerm, LatentTerm, Model},
+    nn::{Adam, Depth, Feed, FeedShape, Rng, Schedule},
+    reference::{conv::Conv, loss::OutlierPenalty, pool::Window},
+    tape::Tensor,
+};
+
+/// The ways to lower a tape for an adapter, which between them take every path but the variants of the matrix product.
+pub fn targets(own: &Target) -> Vec<(&'static str, Target)> {
+    let software = own.capabilities.software;
+    let other = Target::new(Capabilities { software: !software, ..own.capabilities });
+    let plain = Capabilities { subgroup_sizes: None, limits: Limits::WEBGPU, ..own.capabilities };
+    let narrow = Capabilities { limits: Limits { groups: 40, ..Limits::WEBGPU }, software: false, ..plain };
+    vec![
+        ("default", own.clone()),
+        (if software { "GPU forms" } else { "software forms" }, other),
+        ("unfused, no subgroups", Target { fuse: false, ..Target::new(plain) }),
+        ("WebGPU's limits", Target::new(narrow)),
+    ]
+}
+
+/// Every operation, by name. The gradient is taken of a case's first output.
+pub const CASES: &[(&str, fn(&mut Case) -> Vec<Tensor>)] = &[
+    ("convolution", any_convolution),
+    ("dense", dense),
+    ("convolution and pooling", pooled_convolution),
+    ("upsampling and convolution", upsampled_convolution),
+    ("pooling", pooling),
+    ("mean pooling", mean_pooling),
+    ("batch norm", batch_norm),
+    ("running norm", running_norm),
+    ("arithmetic", arithmetic),
+    ("layout", layout),
+    ("reductions", reductions),
+    ("lgamma and digamma", special_functions),
+    ("Gamma draws", gamma_draws),
+    ("GG density", gg_density),
+    ("GG samples", gg_samples),
+    ("one-class loss", one_class_loss),
+    ("cross-entropy", cross_entropy),
+    ("Adam", adam),
+    ("feed", feed),
+    ("ss-gVAE loss", whole_loss),
+];
+
+/// Multiples of 1/8 are exact in f16, and so are their sums in f32: every form then picks the same maximum.
+fn eighths(rng: &mut Rng, _: usize) -> f64 {
+    f64::from(rng.random_range(-8..=8)) / 8.0
+}
+
+fn images(case: &mut Case, least_side: usize) -> [usize; 4] {
+    [case.size(1..=4), case.size(least_side..=13), case.size(least_side..=13), case.channels()]
+}
+
+/// A convolution of given shapes, with or without 2 x 2 max-pooling, on values whose products are exact.
+pub fn convolution(case: &mut Case, conv: Conv, pooled: bool) -> Vec<Tensor> {
+    let (x, w) = (case.input([conv.batch, conv.height, conv.width, conv.inputs], eighths), case.input(conv.filter(), eighths));
+    let y = case.network.conv(x, w, conv.stride, conv.padding as usize);
+    vec![if pooled { case.network.max_pool(y, Window::HALVE) } else { y }]
+}
+
+fn filtered(case: &mut Case, x: Tensor, size: usize, stride: usize, padding: usize) -> Tensor {
+    let outputs = case.channels();
+    let w = case.uniform([size, size, x.channels(), outputs], -1.0..1.0);
+    case.network.conv(x, w, stride, padding)
+}
+
+fn any_convolution(case: &mut Case) -> Vec<Tensor> {
+    let size = 2 * case.size(0..=3) + 1;
+    let (shape, stride, padding) = (images(case, size), case.size(1..=3), case.size(0..=size));
+    let x = case.uniform(shape, -1.0..1.0);
+    vec![filtered(case, x, size, stride, padding)]
+}
+
+fn dense(case: &mut Case) -> Vec<Tensor> {
+    let (rows, inputs, outputs) = (case.size(1..=150), case.channels() * case.size(1..=40), case.channels() * case.size(1..=4));
+    let [x, w] = [[rows, inputs], [inputs, outputs]].map(|shape| case.uniform(shape, -1.0..1.0));
+    let (bias, y) = (case.uniform([outputs], -1.0..1.0), case.network.dense(x, w));
+    vec![case.network.add_bias(y, bias)]
+}
+
+fn pooled_convolution(case: &mut Case) -> Vec<Tensor> {
+    let shape = images(case, 2);
+    let x = case.uniform(shape, -1.0..1.0);
+    let y = filtered(case, x, 3, 1, 1);
+    vec![case.network.max_pool(y, Window::HALVE)]
+}
+
+fn upsampled_convolution(case: &mut Case) -> Vec<Tensor> {
+    let (shape, radius) = (images(case, 1), case.size(0..=3));
+    let x = case.uniform(shape, -1.0..1.0);
+    let larger = case.network.upsample(x);
+    vec![filtered(case, larger, 2 * radius + 1, 1, radius)]
+}
+
+fn window(case: &mut Case) -> Window {
+    let size = case.size(2..=3);
+    Window { size, stride: case.size(1..=3), padding: case.size(0..=size / 2) }
+}
+
+fn pooling(case: &mut Case) -> Vec<Tensor> {
+    let (shape, window) = (images(case, 3), window(case));
+    let x = case.uniform(shape, -1.0..1.0);
+    vec![case.network.max_pool(x, window)]
+}
+
+fn mean_pooling(case: &mut Case) -> Vec<Tensor> {
+    let (shape, window) = (images(case, 3), window(case));
+    let x = case.constant(shape, eighths);
+    vec![case.network.mean_pool(x, window)]
+}
+
+fn batch_norm(case: &mut Case) -> Vec<Tensor> {
+    let (rows, channels) = (case.size(3..=5000), case.channels());
+    let (x, affine) = (case.uniform([rows, channels], -1.0..3.0), case.uniform([2, channels], 0.5..1.5));
+    let running = case.constant([2, channels], |rng, _| rng.random());
+    vec![case.network.batch_norm(x, affine, running), running]
+}
+
+fn running_norm(case: &mut Case) -> Vec<Tensor> {
+    let shape = images(case, 1);
+    let x = case.constant(shape, eighths);
+    let [affine, running] = [(); 2].map(|()| case.constant([2, shape[3]], |rng, _| rng.random()));
+    vec![case.network.running_norm(x, affine, running)]
+}
+
+fn arithmetic(case: &mut Case) -> Vec<Tensor> {
+    let shape = images(case, 1);
+    let ([a, b], tape) = ([(); 2].map(|()| case.uniform(shape, -2.0..2.0)), &mut case.network);
+    let (sum, difference) = (tape.add(a, b), tape.subtract(a, b));
+    let (square, bent) = (tape.square(sum), tape.leaky_relu(difference, 0.1));
+    let product = tape.multiply(square, bent);
+    vec![tape.affine(product, -1.5, 0.25), bent]
+}
+
+fn layout(case: &mut Case) -> Vec<Tensor> {
+    let shape @ [batch, height, width, channels] = images(case, 1);
+    let (other, start) = (case.channels(), case.size(0..=channels - 1));
+    let (a, b) = (case.uniform(shape, -1.0..1.0), case.uniform([batch, height, width, other], -1.0..1.0));
+    let tape = &mut case.network;
+    let joined = tape.concatenate(a, b);
+    let cut = tape.columns(joined, start..channels + other);
+    let turned = tape.transpose(cut, [height, width, cut.channels()], [batch, width, height, cut.channels()]);
+    let twice = tape.tile(turned, turned.shape.with(0, 2 * batch));
+    let spread = tape.spread(twice, twice.shape.with_channels(4 * twice.channels()));
+    vec![tape.first_rows(spread, batch + 1)]
+}
+
+fn reductions(case: &mut Case) -> Vec<Tensor> {
+    let (long, short) = ([case.size(1..=3), 3500 * case.channels()], [case.size(1..=900), case.channels()]);
+    let ([long, short], tape) = ([long, short].map(|shape| case.uniform(shape, -0.5..1.0)), &mut case.network);
+    let (norms, mean) = (tape.squared_norms(long), tape.mean(short));
+    let shifted = tape.add_bias(norms.reshape([norms.len(), 1]), mean);
+    vec![shifted, tape.sum_rows(short), tape.min_rows(short), tape.min_rows(long), tape.sum_columns(short)]
+}
+
+fn gamma_shapes(case: &mut Case) -> Tensor {
+    let len = case.size(100..=400);
+    case.input([len], |rng, _| 10_f64.powf(rng.random_range(-1.0..1.0)))
+}
+
+fn special_functions(case: &mut Case) -> Vec<Tensor> {
+    let x = gamma_shapes(case);
+    vec![case.network.lgamma(x), case.network.digamma(x)]
+}
+
+fn gamma_draws(case: &mut Case) -> Vec<Tensor> {
+    let shapes = gamma_shapes(case);
+    vec![case.network.gamma_log_draw(shapes)]
+}
+
+fn gg_density(case: &mut Case) -> Vec<Tensor> {
+    let (rows, channels) = (case.size(1..=60), case.channels());
+    let (x, heads) = (case.uniform([rows, channels], -1.0..1.0), case.uniform([rows, 3 * channels], -2.0..2.0));
+    vec![case.network.gg_log_density(x, heads)]
+}
+
+fn gg_samples(case: &mut Case) -> Vec<Tensor> {
+    let shape = [case.size(1..=20), 3 * case.channels()];
+    let heads = case.uniform(shape, -4.0..4.0);
+    case.network.gg_sample(heads).into()
+}
+
+fn one_class_loss(case: &mut Case) -> Vec<Tensor> {
+    let (rows, set_aside) = (case.size(1..=400), case.size(0..=1) as f64 / 4.0);
+    let costs = case.uniform([rows], 0.5..4.0);
+    let labels = case.constant([rows], |rng, _| f64::from(rng.random_range(-1..=1)));
+    let (weights, tape) = (case.constant([3], |_, i| [0.8, 0.2, set_aside][i]), &mut case.network);
+    let [a, b] = [OutlierPenalty::Margin(0.5), OutlierPenalty::Reciprocal].map(|penalty| tape.one_class_loss(costs, labels, weights, penalty));
+    vec![tape.add(a, b), a]
+}
+
+fn cross_entropy(case: &mut Case) -> Vec<Tensor> {
+    let (rows, classes) = (case.size(1..=300), case.channels() + 1);
+    let logits = case.uniform([rows, classes], -6.0..6.0);
+    let labels = case.constant([rows], |rng, _| f64::from(rng.random_range(-1..classes as i32)));
+    vec![case.network.cross_entropy(logits, labels)]
+}
+
+fn adam(case: &mut Case) -> Vec<Tensor> {
+    let lens = [case.size(1..=9), case.size(100..=40_000)];
+    let parameters = lens.map(|len| case.constant([1, len], |rng, _| rng.random_range(-1.0..1.0)));
+    let [a, b] = parameters.map(|parameter| case.network.squared_norms(parameter));
+    let loss = case.network.add(a, b);
+    let adam = Adam::record(&mut case.network, loss, &parameters);
+    let schedule = Schedule { clip_norm: 50.0, weight_decay: 0.01, ..Schedule::cosine(0.5, 100) }.values();
+    case.set(adam.schedule, |_, i| f64::from(schedule[i]));
+    case.set(adam.state, |_, i| [30.0, 32.0, 2.0, 7.0][i]);
+    case.set(adam.loss_scale, |_, _| 1.0);
+    case.set(adam.trainable, |rng, _| f64::from(rng.random_bool(0.9)));
+    adam.moments.into_iter().for_each(|moment| _ = case.set(moment, |rng, _| rng.random_range(0.001..0.1)));
+    [&parameters[..], &adam.moments, &[adam.state, adam.history, case.network.clock()]].concat()
+}
+
+fn feed(case: &mut Case) -> Vec<Tensor> {
+    let ([_, height, width, _], channels, jitter) = (images(case, 5), case.size(1..=3), case.size(0..=3) as u32);
+    let (batch, side, sites, samples) = (case.size(6..=20), 4 * case.size(2..=8), 11, height * width * channels);
+    let mut outputs = Vec::new();
+    for depth in [Depth::U8, Depth::U16, Depth::F32] {
+        let shape = FeedShape { batch, side, channels, depth, bytes: sites * samples * depth.bytes(), sites, jitter };
+        let feed = Feed::record(&mut case.network, shape).with_blemishes(&mut case.network);
+        case.set(feed.pixels, |rng, _| f64::from(if depth == Depth::F32 { rng.random::<f32>().to_bits() } else { rng.random() }));
+        case.set(feed.sites, |rng, i| [i / 4 * samples, height, width, rng.random_range(0..height) << 16 | (width / 2)][i % 4] as f64);
+        case.set(feed.quota, |_, i| [8.0, 3.0, 3.0, 2.0][i]);
+        outputs.extend([feed.windows, feed.labels, feed.picks]);
+    }
+    outputs
+}
+
+fn whole_loss(case: &mut Case) -> Vec<Tensor> {
+    let architecture = Architecture { side: 16, channels: case.size(1..=3), width: case.size(3..=4), latent: case.size(3..=8) };
+    let terms = [(LatentTerm::Variational, ImageTerm::Gg), (LatentTerm::Centre, ImageTerm::Squared)];
+    let (latent_term, image_term) = terms[case.size(0..=3) / 3];
+    let model = Model { latent_term, image_term, draws: case.size(1..=2), ..Model::ss_gvae(architecture) };
+    let x = case.constant([8, 16, 16, architecture.channels], |rng, _| rng.random());
+    let (labels, weights) = (case.constant([8], |_, row| f64::from(row >= 6)), case.constant([3], |_, i| [0.8, 0.2, 0.0][i]));
+    vec![model.loss(&mut case.network, x, labels, weights).total]
+}

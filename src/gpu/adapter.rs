@@ -1,0 +1,153 @@
+//! Finding adapters, and what each can do.
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use wgpu::{CooperativeScalarType, DeviceType, Features};
+
+const NO_ADAPTER: &str = "no GPU adapter was found. On Linux, install the Vulkan loader and your GPU's Vulkan driver; \
+    without a GPU, Mesa's software driver will do (Debian and Ubuntu: `apt install libvulkan1 mesa-vulkan-drivers`). \
+    On Windows and macOS, update the graphics driver or the system";
+
+/// The limits that a [`Program`](super::Program) has to stay within.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Limits {
+    /// The largest storage binding, in 32-bit words. A larger tensor is split into pages.
+    pub page_words: usize,
+    /// Storage buffers in one dispatch.
+    pub bindings: usize,
+    /// Workgroup memory in one dispatch.
+    pub shared_bytes: usize,
+    /// Workgroups along one axis of a grid.
+    pub groups: usize,
+}
+
+impl Limits {
+    /// What every WebGPU device offers.
+    pub const WEBGPU: Self = Self { page_words: 32 << 20, bindings: 8, shared_bytes: 16 << 10, groups: 65_535 };
+
+    fn of(limits: &wgpu::Limits) -> Self {
+        let words = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31) / 4;
+        Self {
+            // A power of two, so that finding a word's page is a shift.
+            page_words: 1 << words.ilog2(),
+            // Past this, a fused shader takes longer to compile than it saves.
+            bindings: limits.max_storage_buffers_per_shader_stage.min(16) as usize,
+            shared_bytes: limits.max_compute_workgroup_storage_size as usize,
+            groups: limits.max_compute_workgroups_per_dimension.min(65_535) as usize,
+        }
+    }
+}
+
+/// The fast paths that an adapter has.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Capabilities {
+    /// It runs on the CPU.
+    pub software: bool,
+    /// The smallest and largest subgroup, if it has subgroup operations.
+    pub subgroup_sizes: Option<(usize, usize)>,
+    /// The side of its f16 cooperative matrices, if it has any.
+    pub matrix_tile: Option<usize>,
+    /// It can time a pass.
+    pub timestamps: bool,
+    /// Its limits.
+    pub limits: Limits,
+}
+
+/// A device that gvae can run on.
+#[derive(Clone, Debug, Serialize)]
+pub struct Adapter {
+    /// Its place in [`adapters`].
+    pub index: usize,
+    /// The driver's name for it.
+    pub name: String,
+    /// Discrete, integrated, virtual or software.
+    pub kind: &'static str,
+    /// Vulkan, Metal or DX12.
+    pub backend: String,
+    /// The driver and its version.
+    pub driver: String,
+    /// Its fast paths.
+    #[serde(flatten)]
+    pub capabilities: Capabilities,
+    #[serde(skip)]
+    pub(super) handle: wgpu::Adapter,
+}
+
+impl std::fmt::Display for Adapter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} ({}, {}, {})", self.name, self.kind, self.backend, self.driver)
+    }
+}
+
+pub(super) const MATRIX_FEATURES: Features =
+    Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SHADER_F16).union(Features::SUBGROUP);
+
+fn rank(kind: DeviceType) -> (u8, &'static str) {
+    match kind {
+        DeviceType::DiscreteGpu => (0, "discrete GPU"),
+        DeviceType::IntegratedGpu => (1, "integrated GPU"),
+        DeviceType::VirtualGpu => (2, "virtual GPU"),
+        DeviceType::Other => (3, "GPU"),
+        DeviceType::Cpu => (4, "software adapter on the CPU"),
+    }
+}
+
+fn matrix_tile(adapter: &wgpu::Adapter) -> Option<usize> {
+    let shapes = adapter.cooperative_matrix_properties();
+    let offered = |side: &u32| {
+        shapes.iter().any(|shape| {
+            [shape.m_size, shape.n_size, shape.k_size] == [*side; 3]
+                && shape.ab_type == CooperativeScalarType::F16
+                && shape.cr_type == CooperativeScalarType::F32
+        })
+    };
+    [16, 8].into_iter().find(offered).filter(|_| adapter.features().contains(MATRIX_FEATURES)).map(|side| side as usize)
+}
+
+/// Every adapter, the preferred one first. It is an error if there is none.
+pub fn adapters() -> Result<Vec<Adapter>> {
+    let descriptor = wgpu::InstanceDescriptor {
+        flags: wgpu::InstanceFlags::empty(),
+        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    };
+    let instance = wgpu::Instance::new(descriptor.with_env());
+    let mut handles = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::PRIMARY));
+    ensure!(!handles.is_empty(), NO_ADAPTER);
+    handles.sort_by_key(|handle| rank(handle.get_info().device_type));
+    let describe = |(index, handle): (usize, wgpu::Adapter)| {
+        let (info, features) = (handle.get_info(), handle.features());
+        let subgroup_sizes = (info.subgroup_min_size as usize, info.subgroup_max_size as usize);
+        Adapter {
+            index,
+            kind: rank(info.device_type).1,
+            backend: format!("{:?}", info.backend),
+            driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
+            capabilities: Capabilities {
+                software: info.device_type == DeviceType::Cpu,
+                subgroup_sizes: features.contains(Features::SUBGROUP).then_some(subgroup_sizes),
+                matrix_tile: matrix_tile(&handle),
+                timestamps: features.contains(Features::TIMESTAMP_QUERY),
+                limits: Limits::of(&handle.limits()),
+            },
+            name: info.name,
+            handle,
+        }
+    };
+    Ok(handles.into_iter().enumerate().map(describe).collect())
+}
+
+impl Adapter {
+    /// The adapter with this index or with this text in its description, or else the preferred one.
+    pub fn find(wanted: Option<&str>) -> Result<Self> {
+        let all = adapters()?;
+        let wanted = wanted.unwrap_or("0").to_lowercase();
+        let found = match wanted.parse::<usize>() {
+            Ok(index) if index < 100 => all.get(index),
+            _ => all.iter().find(|adapter| adapter.to_string().to_lowercase().contains(&wanted)),
+        };
+        found.cloned().with_context(|| {
+            let list: String = all.iter().map(|adapter| format!("\n  {}: {adapter}", adapter.index)).collect();
+            format!("no adapter matches {wanted:?}. These were found:{list}")
+        })
+    }
+}

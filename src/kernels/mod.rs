@@ -1,0 +1,24 @@
+//! From shapes to shaders: templates, variants, tilings and grids.
+
+pub mod gemm;
+mod map;
+pub mod reduce;
+mod template;
+mod target;
+
+pub use minijinja::context;
+pub(crate) use template::render;
+pub use template::{Form, Port, Shader};
+pub use target::{Precision, Target};
+
+/// The section `$entry` of `shaders/$file.wgsl`, with the template's constants as in `minijinja::context!`.
+macro_rules! shader {
+    ($file:literal, $entry:expr $(, $($constants:tt)*)?) => {
+        $crate::kernels::Shader::new(
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders/", $file, ".wgsl")),
+            $entry,
+            $crate::kernels::context! { $($($constants)*)? },
+        )
+    };
+}
+pub(crate) use shader;

@@ -1,0 +1,155 @@
+//! Layers: operations that own named variables.
+
+use anyhow::{Context, Result, ensure};
+use rand::RngExt;
+
+use super::{Array, Weights, rng};
+use crate::{
+    gpu::Plan,
+    kernels::Target,
+    tape::{Shape, Tape, Tensor},
+};
+
+/// Which statistics batch norm uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// The batch's.
+    Training,
+    /// The running ones.
+    Inference,
+}
+
+/// A variable's first values.
+#[derive(Clone, Copy, Debug)]
+pub enum Init {
+    /// Uniform within ±1/√(inputs to one output).
+    FanIn,
+    /// The same in the first so many outputs, and zero in the others.
+    FanInFirst(usize),
+    /// One value in the first half, and another in the second.
+    Halves(f32, f32),
+}
+
+impl Init {
+    /// All zeros.
+    pub const ZERO: Self = Self::Halves(0.0, 0.0);
+}
+
+/// A tensor that is saved with the model.
+#[derive(Clone, Debug)]
+pub struct Variable {
+    /// Its key in [`Weights`].
+    pub name: String,
+    /// Its place on the tape.
+    pub tensor: Tensor,
+    /// Whether Adam changes it.
+    pub trained: bool,
+    init: Init,
+}
+
+impl Variable {
+    /// Its first values, which depend only on the seed and its name.
+    pub fn initial(&self, seed: u64) -> Array {
+        let (len, outputs, mut rng) = (self.tensor.len(), self.tensor.channels(), rng(seed, &self.name));
+        let bound = (outputs as f32 / len as f32).sqrt();
+        let value = |i: usize| match self.init {
+            Init::FanInFirst(live) if i % outputs >= live => 0.0,
+            Init::FanIn | Init::FanInFirst(_) => rng.random_range(-bound..bound),
+            Init::Halves(first, second) => if i < len / 2 { first } else { second },
+        };
+        Array { shape: self.tensor.shape.dims().to_vec(), values: (0..len).map(value).collect() }
+    }
+
+    /// Its values in `weights`, if they have its shape.
+    pub fn find<'a>(&self, weights: &'a Weights) -> Result<&'a [f32]> {
+        let array = weights.get(&self.name).with_context(|| format!("the weights have no `{}`", self.name))?;
+        ensure!(array.shape == self.tensor.shape.dims(), "`{}` is {:?}, not {}", self.name, array.shape, self.tensor.shape);
+        Ok(&array.values)
+    }
+
+    pub(super) fn read(&self, plan: &Plan, model: usize) -> Result<(String, Array)> {
+        Ok((self.name.clone(), Array { shape: self.tensor.shape.dims().to_vec(), values: plan.read(self.tensor, model)? }))
+    }
+}
+
+/// A tape with named variables. It dereferences to the tape for operations that have none.
+pub struct Network {
+    tape: Tape,
+    mode: Mode,
+    variables: Vec<Variable>,
+}
+
+impl std::ops::Deref for Network {
+    type Target = Tape;
+
+    fn deref(&self) -> &Tape {
+        &self.tape
+    }
+}
+
+impl std::ops::DerefMut for Network {
+    fn deref_mut(&mut self) -> &mut Tape {
+        &mut self.tape
+    }
+}
+
+impl Network {
+    /// An empty network.
+    pub fn new(target: &Target, mode: Mode) -> Self {
+        Self { tape: Tape::new(target), mode, variables: Vec::new() }
+    }
+
+    /// Its variables, in the order of their first use.
+    pub fn variables(&self) -> &[Variable] {
+        &self.variables
+    }
+
+    fn variable(&mut self, name: &str, shape: Shape, init: Init, trained: bool) -> Tensor {
+        if let Some(earlier) = self.variables.iter().find(|variable| variable.name == name) {
+            assert!(earlier.tensor.shape == shape, "`{name}` is used as {} and as {shape}", earlier.tensor.shape);
+            return earlier.tensor;
+        }
+        let tensor = self.input(shape);
+        self.variables.push(Variable { name: name.to_owned(), tensor, trained, init });
+        tensor
+    }
+
+    /// A variable that Adam trains. Using a name again gives the same variable.
+    pub fn parameter(&mut self, name: &str, shape: impl Into<Shape>, init: Init) -> Tensor {
+        self.variable(name, shape.into(), init, true)
+    }
+
+    /// A variable that Adam leaves alone.
+    pub fn state(&mut self, name: &str, shape: impl Into<Shape>, init: Init) -> Tensor {
+        self.variable(name, shape.into(), init, false)
+    }
+
+    /// A convolution of odd `size` and no bias, padded so that stride 1 keeps the image's size.
+    pub fn conv_layer(&mut self, name: &str, x: Tensor, [size, stride]: [usize; 2], outputs: usize, init: Init) -> Tensor {
+        let w = self.parameter(&format!("{name}.weight"), [size, size, x.channels(), outputs], init);
+        self.conv(x, w, stride, size / 2)
+    }
+
+    /// A dense layer without a bias.
+    pub fn dense_layer(&mut self, name: &str, x: Tensor, outputs: usize, init: Init) -> Tensor {
+        let w = self.parameter(&format!("{name}.weight"), [x.flatten().channels(), outputs], init);
+        self.dense(x, w)
+    }
+
+    /// A bias for each channel.
+    pub fn bias_layer(&mut self, name: &str, x: Tensor) -> Tensor {
+        let bias = self.parameter(&format!("{name}.bias"), [x.channels()], Init::ZERO);
+        self.add_bias(x, bias)
+    }
+
+    /// Batch norm. Unless `affine`, its gain stays 1 and its shift 0.
+    pub fn norm_layer(&mut self, name: &str, x: Tensor, affine: bool) -> Tensor {
+        let pair = [2, x.channels()];
+        let affine = self.variable(&format!("{name}.affine"), pair.into(), Init::Halves(1.0, 0.0), affine);
+        let running = self.state(&format!("{name}.running"), pair, Init::Halves(0.0, 1.0));
+        match self.mode {
+            Mode::Training => self.batch_norm(x, affine, running),
+            Mode::Inference => self.running_norm(x, affine, running),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Named arrays on the host.
+
+use std::collections::BTreeMap;
+
+/// The values of a tensor.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Array {
+    /// Its dimensions.
+    pub shape: Vec<usize>,
+    /// Row-major.
+    pub values: Vec<f32>,
+}
+
+impl Array {
+    /// As many rows of `width` as the values fill.
+    pub fn matrix(values: Vec<f32>, width: usize) -> Self {
+        Self { shape: vec![values.len() / width, width], values }
+    }
+
+    /// One dimension.
+    pub fn vector(values: Vec<f32>) -> Self {
+        Self { shape: vec![values.len()], values }
+    }
+
+    /// The number of values under one index of the first dimension.
+    pub fn width(&self) -> usize {
+        self.shape[1..].iter().product()
+    }
+
+    /// Its slices along the first dimension.
+    pub fn rows(&self) -> std::slice::ChunksExact<'_, f32> {
+        self.values.chunks_exact(self.width())
+    }
+
+    /// One such slice.
+    pub fn row(&self, index: usize) -> &[f32] {
+        &self.values[index * self.width()..][..self.width()]
+    }
+
+    /// A matrix of the rows at these indices.
+    pub fn select(&self, indices: impl IntoIterator<Item = usize>) -> Self {
+        Self::matrix(indices.into_iter().flat_map(|index| self.row(index)).copied().collect(), self.width())
+    }
+
+    /// The mean row.
+    pub fn mean_row(&self) -> Vec<f32> {
+        let mut sums = vec![0.0; self.width()];
+        self.rows().for_each(|row| sums.iter_mut().zip(row).for_each(|(sum, &value)| *sum += f64::from(value)));
+        sums.iter().map(|sum| (sum / self.shape[0] as f64) as f32).collect()
+    }
+}
+
+/// A network's variables, by name.
+pub type Weights = BTreeMap<String, Array>;

@@ -1,0 +1,14 @@
+//! Sums. Twin: `shaders/reduce.wgsl`.
+
+/// The sum of each column of `[rows, columns]`.
+pub fn sum_columns(x: &[f64], columns: usize) -> Vec<f64> {
+    let mut sums = vec![0.0; columns];
+    x.iter().enumerate().for_each(|(i, value)| sums[i % columns] += value);
+    sums
+}
+
+/// `total` as the first of `parts` parts. A kernel divides a split reduction otherwise, to the same sum.
+pub fn as_parts(mut total: Vec<f64>, parts: usize) -> Vec<f64> {
+    total.resize(total.len() * parts, 0.0);
+    total
+}

@@ -1,0 +1,103 @@
+//! Convolution and dense layers, and the two rewrites that make convolution cheaper.
+
+use super::{Origin, in_fours};
+use crate::{
+    kernels::{
+        gemm::{Gemm, Product},
+        shader,
+    },
+    reference::{
+        conv::{Conv, flip_filter, fold_filter, fold_filter_backward, folded_size},
+        pool::Window,
+        reduce::as_parts,
+    },
+    tape::{Tape, Tensor},
+};
+
+impl Tape {
+    /// Convolves images with a filter `[size, size, inputs, outputs]`.
+    pub fn conv(&mut self, x: Tensor, w: Tensor, stride: usize, padding: usize) -> Tensor {
+        let ([batch, height, width, channels], [size, across, inputs, outputs]) = (x.image(), w.image());
+        assert!(
+            size == across && inputs == channels && stride > 0 && size <= height.min(width) + 2 * padding,
+            "a filter {} with stride {stride} and padding {padding} does not fit images {}",
+            w.shape,
+            x.shape
+        );
+        let conv = Conv { batch, height, width, inputs, outputs, size, stride, padding: padding as isize };
+        if let Some(&Origin::Upsampled(small)) = self.origins.get(&x)
+            && self.target.fuse
+            && (stride, size) == (1, 2 * padding + 1)
+        {
+            return self.conv_of_upsampled(small, w);
+        }
+        let y = self.product(Gemm { conv, product: Product::Forward }, x, w);
+        self.origins.insert(y, Origin::Convolved { x, w, conv });
+        self.backward(y, move |tape, dy| tape.conv_backward(conv, x, w, dy))
+    }
+
+    /// Multiplies each row of x, flattened, by a matrix `[inputs, outputs]`.
+    pub fn dense(&mut self, x: Tensor, w: Tensor) -> Tensor {
+        let (batch, inputs, outputs) = (x.batch(), x.len() / x.batch(), w.channels());
+        assert!(w.shape.dims() == [inputs, outputs], "a matrix {} does not fit rows {}", w.shape, x.shape);
+        self.conv(x.reshape([batch, 1, 1, inputs]), w.reshape([1, 1, inputs, outputs]), 1, 0).flatten()
+    }
+
+    /// One bare matrix product of x with a filter, or with an output's gradient. It has no gradient.
+    pub fn product(&mut self, gemm: Gemm, x: Tensor, b: Tensor) -> Tensor {
+        let (conv, (shader, splits)) = (gemm.conv, gemm.shader(&self.target));
+        self.gemms.insert(self.nodes.len(), gemm);
+        if gemm.product == Product::Pooled {
+            let shape = Window::HALVE.output(conv.output()).into();
+            return self.record(shader, [x, b], [shape; 2], move |[x, w]| Window::HALVE.max(&conv.forward(x, w), conv.output()))[0];
+        }
+        let forward = gemm.product == Product::Forward;
+        let shape = if forward { conv.output() } else { conv.filter() };
+        let partial = self.apply(shader, [x, b], [splits, shape.iter().product()], move |[x, b]| {
+            as_parts(if forward { conv.forward(x, b) } else { conv.weight_gradient(x, b) }, splits)
+        });
+        self.sum_parts(partial, shape)
+    }
+
+    /// The matrix products that `wanted` needs.
+    pub fn products(&self, wanted: &[Tensor]) -> Vec<Gemm> {
+        self.needed(wanted).iter().filter_map(|node| self.gemms.get(node).copied()).collect()
+    }
+
+    /// The data gradient is itself a convolution: of the output's gradient with the flipped filter.
+    fn conv_backward(&mut self, conv: Conv, x: Tensor, w: Tensor, dy: Tensor) -> [(Tensor, Tensor); 2] {
+        let Conv { inputs, outputs, size, stride, padding, .. } = conv;
+        let shader = shader!("filter", "flip_filter", size, inputs, outputs);
+        let flipped = self.apply(shader, [w], [size, size, outputs, inputs], move |[w]| flip_filter(w, conv.filter()));
+        let [_, height, width, _] = Conv { stride: 1, ..conv }.output();
+        let dense = if stride == 1 { dy } else { self.dilate(dy, stride, [height, width]) };
+        let back = Conv { height, width, inputs: outputs, outputs: inputs, stride: 1, padding: size as isize - 1 - padding, ..conv };
+        let dx = self.product(Gemm { conv: back, product: Product::Forward }, dense, flipped);
+        [(x, dx), (w, self.product(Gemm { conv, product: Product::WeightGradient }, x, dy))]
+    }
+
+    /// Upsampling then a 5 x 5 convolution is four 3 x 3 convolutions of the small image: 2.8 times less work.
+    fn conv_of_upsampled(&mut self, x: Tensor, w: Tensor) -> Tensor {
+        let ([batch, height, width, _], filter @ [size, _, inputs, outputs]) = (x.image(), w.image());
+        let (folded, shift) = folded_size(size);
+        let shader = move |entry| shader!("filter", entry, size, inputs, outputs, folded, shift).vector(in_fours(outputs));
+        let small = self.apply(shader("fold_filter"), [w], [folded, folded, inputs, 4 * outputs], move |[w]| fold_filter(w, filter));
+        self.backward(small, move |tape, d| {
+            [(w, tape.apply(shader("fold_filter_backward"), [d], filter, move |[d]| fold_filter_backward(d, filter)))]
+        });
+        let phases = self.conv(x, small, 1, folded / 2);
+        self.transpose(phases, [width, 2, 2 * outputs], [batch, 2 * height, 2 * width, outputs])
+    }
+
+    /// Pools in the store of the convolution that makes `y`, if there is one. Its full output is then never needed.
+    pub(super) fn pool_in_conv(&mut self, y: Tensor) -> Option<Tensor> {
+        let &Origin::Convolved { x, w, conv } = self.origins.get(&y).filter(|_| self.target.fuse)? else { return None };
+        let gemm = Some(Gemm { conv, product: Product::Pooled }).filter(Gemm::can_pool)?;
+        let pooled = self.product(gemm, x, w);
+        let choice = self.nodes.last()?.outputs[1];
+        Some(self.backward(pooled, move |tape, d| {
+            let dy = tape.max_pool_backward(d, choice, Window::HALVE, conv.output());
+            tape.conv_backward(conv, x, w, dy)
+        }))
+    }
+}
