@@ -32,7 +32,7 @@
     return bitcast<f32>($pixels(sample));
 {% else %}
     let word = $pixels(sample / {{ 32 // bits }}u);
-    return f32((word >> (sample % {{ 32 // bits }}u * {{ bits }}u)) & {{ 2 ** bits - 1 }}u) / {{ 2 ** bits - 1 }}.0;
+    return f32((word >> (sample % {{ 32 // bits }}u * {{ bits }}u)) & {{ 2 ** bits - 1 }}u) / {{ white }}.0;
 {% endif %}
 
 // A synthetic defect in each row labelled 2: a bent ellipse, from a speck to a scratch, filled with

@@ -22,6 +22,10 @@
     let x = $x(i);
     return x * x;
 
+// The floor absorbs rounding in a difference that should be zero.
+#formula power(x)
+    return pow(max($x(i), $V(1e-12)), $V({{ exponent }}));
+
 #formula leaky_relu(x)
     let x = $x(i);
     return select({{ slope }} * x, x, x > $V());

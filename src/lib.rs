@@ -1,8 +1,8 @@
-pub mod gpu;
-pub mod kernels;
-pub mod reference;
-pub mod tape;
 pub mod bench;
 pub mod check;
+pub mod gpu;
+pub mod kernels;
 pub mod methods;
 pub mod nn;
+pub mod reference;
+pub mod tape;

@@ -1,1 +1,2 @@
-mod step; pub use step::*;
+mod step;
+pub use step::*;

@@ -41,7 +41,15 @@ impl Workload {
     fn feed_shape(&self) -> FeedShape {
         let Architecture { side, channels, .. } = self.architecture;
         let sites = ((64 << 20) / (side * side * channels)).clamp(4, 4096);
-        FeedShape { batch: self.batch, side, channels, depth: Depth::U8, bytes: sites * side * side * channels, sites, jitter: 0 }
+        FeedShape {
+            batch: self.batch,
+            side,
+            channels,
+            depth: Depth::U8,
+            bytes: sites * side * side * channels,
+            sites,
+            jitter: 0,
+        }
     }
 
     /// The network, its feed, the weights of Eq. 7, and the loss.
@@ -107,7 +115,13 @@ pub struct StepTime {
 }
 
 /// Times a trainer that was made since `start`. Each round has `steps` steps, or about half a second's worth.
-pub fn time_step(gpu: &Gpu, trainer: &mut Trainer, precision: Precision, start: Instant, steps: Option<usize>) -> Result<StepTime> {
+pub fn time_step(
+    gpu: &Gpu,
+    trainer: &mut Trainer,
+    precision: Precision,
+    start: Instant,
+    steps: Option<usize>,
+) -> Result<StepTime> {
     let mut round = |steps: usize| -> Result<f64> {
         let start = Instant::now();
         trainer.plan.run(steps)?;

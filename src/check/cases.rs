@@ -61,7 +61,8 @@ fn images(case: &mut Case, least_side: usize) -> [usize; 4] {
 
 /// A convolution of given shapes, with or without 2 x 2 max-pooling, on values whose products are exact.
 pub fn convolution(case: &mut Case, conv: Conv, pooled: bool) -> Vec<Tensor> {
-    let (x, w) = (case.input([conv.batch, conv.height, conv.width, conv.inputs], eighths), case.input(conv.filter(), eighths));
+    let (x, w) =
+        (case.input([conv.batch, conv.height, conv.width, conv.inputs], eighths), case.input(conv.filter(), eighths));
     let y = case.network.conv(x, w, conv.stride, conv.padding as usize);
     vec![if pooled { case.network.max_pool(y, Window::HALVE) } else { y }]
 }
@@ -80,7 +81,8 @@ fn any_convolution(case: &mut Case) -> Vec<Tensor> {
 }
 
 fn dense(case: &mut Case) -> Vec<Tensor> {
-    let (rows, inputs, outputs) = (case.size(1..=150), case.channels() * case.size(1..=40), case.channels() * case.size(1..=4));
+    let (rows, inputs, outputs) =
+        (case.size(1..=150), case.channels() * case.size(1..=40), case.channels() * case.size(1..=4));
     let [x, w] = [[rows, inputs], [inputs, outputs]].map(|shape| case.uniform(shape, -1.0..1.0));
     let (bias, y) = (case.uniform([outputs], -1.0..1.0), case.network.dense(x, w));
     vec![case.network.add_bias(y, bias)]
@@ -137,7 +139,7 @@ fn arithmetic(case: &mut Case) -> Vec<Tensor> {
     let (sum, difference) = (tape.add(a, b), tape.subtract(a, b));
     let (square, bent) = (tape.square(sum), tape.leaky_relu(difference, 0.1));
     let product = tape.multiply(square, bent);
-    vec![tape.affine(product, -1.5, 0.25), bent]
+    vec![tape.affine(product, -1.5, 0.25), bent, tape.power(square, 0.5)]
 }
 
 fn layout(case: &mut Case) -> Vec<Tensor> {
@@ -193,7 +195,8 @@ fn one_class_loss(case: &mut Case) -> Vec<Tensor> {
     let costs = case.uniform([rows], 0.5..4.0);
     let labels = case.constant([rows], |rng, _| f64::from(rng.random_range(-1..=1)));
     let (weights, tape) = (case.constant([3], |_, i| [0.8, 0.2, set_aside][i]), &mut case.network);
-    let [a, b] = [OutlierPenalty::Margin(0.5), OutlierPenalty::Reciprocal].map(|penalty| tape.one_class_loss(costs, labels, weights, penalty));
+    let [a, b] = [OutlierPenalty::Margin(0.5), OutlierPenalty::Reciprocal]
+        .map(|penalty| tape.one_class_loss(costs, labels, weights, penalty));
     vec![tape.add(a, b), a]
 }
 
@@ -223,11 +226,15 @@ fn feed(case: &mut Case) -> Vec<Tensor> {
     let ([_, height, width, _], channels, jitter) = (images(case, 5), case.size(1..=3), case.size(0..=3) as u32);
     let (batch, side, sites, samples) = (case.size(6..=20), 4 * case.size(2..=8), 11, height * width * channels);
     let mut outputs = Vec::new();
-    for depth in [Depth::U8, Depth::U16, Depth::F32] {
+    for depth in [Depth::U8, Depth::U16(16_383), Depth::F32] {
         let shape = FeedShape { batch, side, channels, depth, bytes: sites * samples * depth.bytes(), sites, jitter };
         let feed = Feed::record(&mut case.network, shape).with_blemishes(&mut case.network);
-        case.set(feed.pixels, |rng, _| f64::from(if depth == Depth::F32 { rng.random::<f32>().to_bits() } else { rng.random() }));
-        case.set(feed.sites, |rng, i| [i / 4 * samples, height, width, rng.random_range(0..height) << 16 | (width / 2)][i % 4] as f64);
+        case.set(feed.pixels, |rng, _| {
+            f64::from(if depth == Depth::F32 { rng.random::<f32>().to_bits() } else { rng.random() })
+        });
+        case.set(feed.sites, |rng, i| {
+            [i / 4 * samples, height, width, rng.random_range(0..height) << 16 | (width / 2)][i % 4] as f64
+        });
         case.set(feed.quota, |_, i| [8.0, 3.0, 3.0, 2.0][i]);
         outputs.extend([feed.windows, feed.labels, feed.picks]);
     }
@@ -235,11 +242,13 @@ fn feed(case: &mut Case) -> Vec<Tensor> {
 }
 
 fn whole_loss(case: &mut Case) -> Vec<Tensor> {
-    let architecture = Architecture { side: 16, channels: case.size(1..=3), width: case.size(3..=4), latent: case.size(3..=8) };
+    let architecture =
+        Architecture { side: 16, channels: case.size(1..=3), width: case.size(3..=4), latent: case.size(3..=8) };
     let terms = [(LatentTerm::Variational, ImageTerm::Gg), (LatentTerm::Centre, ImageTerm::Squared)];
     let (latent_term, image_term) = terms[case.size(0..=3) / 3];
     let model = Model { latent_term, image_term, draws: case.size(1..=2), ..Model::ss_gvae(architecture) };
     let x = case.constant([8, 16, 16, architecture.channels], |rng, _| rng.random());
-    let (labels, weights) = (case.constant([8], |_, row| f64::from(row >= 6)), case.constant([3], |_, i| [0.8, 0.2, 0.0][i]));
+    let (labels, weights) =
+        (case.constant([8], |_, row| f64::from(row >= 6)), case.constant([3], |_, i| [0.8, 0.2, 0.0][i]));
     vec![model.loss(&mut case.network, x, labels, weights).total]
 }

@@ -94,10 +94,13 @@ impl Recorded {
             case.differentiated.extend(variable.trained.then_some(variable.tensor));
         }
         let objective = (!case.differentiated.is_empty()).then(|| {
-            let weights = case.constant(outputs[0].shape, |rng, _| f64::from(rng.random_range(1..=8)) / if rng.random() { 8.0 } else { -8.0 });
+            let weights = case.constant(outputs[0].shape, |rng, _| {
+                f64::from(rng.random_range(1..=8)) / if rng.random() { 8.0 } else { -8.0 }
+            });
             case.network.multiply(outputs[0], weights)
         });
-        let gradients = objective.map_or_else(Vec::new, |objective| case.network.gradients(objective, &case.differentiated));
+        let gradients =
+            objective.map_or_else(Vec::new, |objective| case.network.gradients(objective, &case.differentiated));
         Self { case, objective, outputs, gradients }
     }
 
@@ -135,16 +138,25 @@ impl Recorded {
     /// The same from the device, as the last of `models` models, with all outputs poisoned first.
     pub fn on_device(&self, gpu: &Gpu, models: usize) -> Result<Vec<Vec<f64>>> {
         let (network, mut plan) = (&self.case.network, Plan::new(gpu, self.program(models)?)?);
-        for (model, (tensor, values)) in (0..models).flat_map(|model| self.case.inputs.iter().map(move |input| (model, input))) {
+        for (model, (tensor, values)) in
+            (0..models).flat_map(|model| self.case.inputs.iter().map(move |input| (model, input)))
+        {
             let float = network.element(*tensor) == Element::Float;
             // The other models get other floats, so that reading their memory shows.
-            let bits = |&value: &f64| if float { (value as f32 * (models - model) as f32).to_bits() } else { value as u32 };
+            let bits =
+                |&value: &f64| if float { (value as f32 * (models - model) as f32).to_bits() } else { value as u32 };
             plan.write(*tensor, model, &values.iter().map(bits).collect::<Vec<_>>());
         }
         plan.poison();
         plan.run(1)?;
         let read = |&result: &Tensor| {
-            let value = |bits| if network.element(result) == Element::Float { f64::from(f32::from_bits(bits)) } else { f64::from(bits) };
+            let value = |bits| {
+                if network.element(result) == Element::Float {
+                    f64::from(f32::from_bits(bits))
+                } else {
+                    f64::from(bits)
+                }
+            };
             Ok(plan.read::<u32>(result, models - 1)?.into_iter().map(value).collect())
         };
         self.results().iter().map(read).collect()
@@ -190,7 +202,9 @@ pub fn compare(found: &[Vec<f64>], expected: &[Vec<f64>], tolerance: f64) -> Res
         let (error, size) = (norm(errors()), norm(expected.iter().copied()) + 1e-2);
         ensure!(error <= tolerance * size, "result {index} is off by {:.1e} of its norm", error / size);
         let typical = size / (expected.len() as f64).sqrt();
-        if let Some(at) = errors().zip(expected).position(|(error, value)| error > 30.0 * tolerance * typical.max(value.abs())) {
+        if let Some(at) =
+            errors().zip(expected).position(|(error, value)| error > 30.0 * tolerance * typical.max(value.abs()))
+        {
             anyhow::bail!("result {index} is {} at {at}, not {}", found[at], expected[at]);
         }
     }

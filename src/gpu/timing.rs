@@ -48,7 +48,10 @@ impl Plan {
             self.submit_alone(index, None);
             self.finish().map(|()| start.elapsed().as_secs_f64())
         };
-        Ok(Timings { seconds: (0..self.program.dispatches.len()).map(by_wall).collect::<Result<_>>()?, clock: Clock::Wall })
+        Ok(Timings {
+            seconds: (0..self.program.dispatches.len()).map(by_wall).collect::<Result<_>>()?,
+            clock: Clock::Wall,
+        })
     }
 
     fn submit_alone(&self, index: usize, queries: Option<&wgpu::QuerySet>) {
@@ -58,7 +61,10 @@ impl Plan {
             end_of_pass_write_index: Some(2 * index as u32 + 1),
         });
         let mut encoder = self.gpu.device.create_command_encoder(&Default::default());
-        self.encode(&mut encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes }), index);
+        self.encode(
+            &mut encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes }),
+            index,
+        );
         self.gpu.queue.submit([encoder.finish()]);
     }
 

@@ -68,7 +68,7 @@ impl Variant {
         let capabilities = target.capabilities;
         let mut all = Vec::new();
         for broadcast in [false, true].into_iter().take(1 + usize::from(can_broadcast(target))) {
-            let shapes = [(4, 4), (4, 8), (4, 12), (4, 16), (4, 32), (4, 40), (4, 64), (8, 16), (8, 32)];
+            let shapes = [(4, 4), (4, 8), (4, 12), (4, 16), (4, 32), (4, 40), (4, 64), (8, 16)];
             all.extend(shapes.map(|(rows, columns)| Self::Registers { rows, columns, broadcast }));
         }
         for depth in [8, 16] {
@@ -77,12 +77,12 @@ impl Variant {
         }
         if let (Some(side), Some((_, largest))) = (capabilities.matrix_tile, capabilities.subgroup_sizes) {
             let subgroups = (256 / largest).clamp(2, 8);
-            // Tiles of 8 are a quarter of the work each, so a subgroup takes more of them.
-            let more = 16 / side;
             for depth in [16, 32] {
-                all.extend([(2, 4, 2), (2, 2, 2), (1, 2, 2), (1, 2, 1), (1, 1, 1)].map(|(rows, columns, across)| {
-                    Self::Matrices { side, rows, columns: columns * more, across, subgroups, depth }
-                }));
+                all.extend(
+                    [(2, 4, 2), (2, 2, 2), (1, 2, 2), (1, 2, 1), (1, 1, 1)].map(|(rows, columns, across)| {
+                        Self::Matrices { side, rows, columns, across, subgroups, depth }
+                    }),
+                );
             }
         }
         all.retain(|variant| variant.shared_bytes() <= capabilities.limits.shared_bytes);
@@ -156,6 +156,10 @@ impl Gemm {
         let (k, tiles) = (self.sizes()[2], self.tiles(variant).iter().product::<usize>());
         let splits = match self.product {
             Product::Pooled => 1,
+            // Its operands are long columns, which a CPU's cache holds only a stretch at a time.
+            Product::WeightGradient if target.capabilities.software => {
+                k.div_ceil(1024).min(256).max(k.div_ceil(LONGEST_SUM))
+            }
             // Each split costs a copy of the result, which a short sum does not repay.
             _ => (target.busy_groups() / tiles).clamp(1, k.div_ceil(256)).max(k.div_ceil(LONGEST_SUM)),
         };
@@ -214,7 +218,9 @@ impl Gemm {
         let threads = match variant {
             Variant::Registers { .. } => 8,
             Variant::Tiles { .. } => 256,
-            Variant::Matrices { subgroups, .. } => subgroups * target.capabilities.subgroup_sizes.map_or(32, |sizes| sizes.1),
+            Variant::Matrices { subgroups, .. } => {
+                subgroups * target.capabilities.subgroup_sizes.map_or(32, |sizes| sizes.1)
+            }
         };
         let transposed = self.product == Product::WeightGradient;
         let mut shader = shader!(
@@ -223,7 +229,11 @@ impl Gemm {
             rereads_b => !transposed || tiles_m > 4, out_height, out_width, pixels, taps,
             m, n, k, tile_m, tile_n, tiles_m, tiles_n, span, splits, threads
         );
-        shader.note = format!("{}, {variant}{}", self.key(), if splits > 1 { format!(", {splits} splits") } else { String::new() });
+        shader.note = format!(
+            "{}, {variant}{}",
+            self.key(),
+            if splits > 1 { format!(", {splits} splits") } else { String::new() }
+        );
         shader.flops = 2 * (m * n) as u64 * k as u64;
         (shader.grid(tiles_m * tiles_n * splits, threads), splits)
     }

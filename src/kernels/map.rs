@@ -14,6 +14,7 @@ impl Shader {
         let turns = if target.capabilities.software { 16 } else { 1 };
         let map = shader!("map", "map", body, len, threads, width, turns);
         let inputs = if self.is_formula() { map.inputs } else { self.inputs.clone() };
-        Self { form: Form::Kernel, body: map.body, inputs, ..self.clone() }.grid(len.div_ceil(turns * threads * width), threads)
+        Self { form: Form::Kernel, body: map.body, inputs, ..self.clone() }
+            .grid(len.div_ceil(turns * threads * width), threads)
     }
 }

@@ -3,13 +3,13 @@
 pub mod gemm;
 mod map;
 pub mod reduce;
-mod template;
 mod target;
+mod template;
 
 pub use minijinja::context;
+pub use target::{Precision, Target};
 pub(crate) use template::render;
 pub use template::{Form, Port, Shader};
-pub use target::{Precision, Target};
 
 /// The section `$entry` of `shaders/$file.wgsl`, with the template's constants as in `minijinja::context!`.
 macro_rules! shader {

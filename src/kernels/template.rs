@@ -10,9 +10,20 @@ macro_rules! library {
 
 /// The files that a shader can import or include.
 const LIBRARY: &[(&str, &str)] = &library![
-    "common/gamma", "common/gg", "common/heads", "common/mean_pair", "common/random", "common/reduce",
-    "common/special", "common/store_heads", "common/store_pair",
-    "gemm/block", "gemm/matrices", "gemm/registers", "gemm/staged", "gemm/tiles"
+    "common/gamma",
+    "common/gg",
+    "common/heads",
+    "common/mean_pair",
+    "common/random",
+    "common/reduce",
+    "common/special",
+    "common/store_heads",
+    "common/store_pair",
+    "gemm/block",
+    "gemm/matrices",
+    "gemm/registers",
+    "gemm/staged",
+    "gemm/tiles"
 ];
 
 static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
@@ -99,7 +110,9 @@ impl Shader {
         let mut lines = text.lines().filter(|line| !line.trim().is_empty() && !line.trim().starts_with("//"));
         let (form, signature) = lines.next().and_then(form).expect("the section starts with its header");
         let (inputs, outputs) = signature[entry.len() + 1..].split_once(')').expect("a header closes its parenthesis");
-        let names = |list: &str| -> Vec<String> { list.split([',', ' ']).filter(|name| !name.is_empty()).map(String::from).collect() };
+        let names = |list: &str| -> Vec<String> {
+            list.split([',', ' ']).filter(|name| !name.is_empty()).map(String::from).collect()
+        };
         let port = |name: String| Port {
             repeated: name.starts_with('*'),
             updated: name.starts_with('&'),
@@ -157,6 +170,7 @@ impl Shader {
     pub(crate) fn follows(&self, port: usize) -> bool {
         let name = &self.inputs[port].name;
         let uses = |suffix: &str| self.body.matches(&format!("${name}{suffix}")).count();
-        self.form == Form::Permutation || (self.form == Form::Formula && uses("(") + uses("1(") + uses("4(") == uses("(i)"))
+        self.form == Form::Permutation
+            || (self.form == Form::Formula && uses("(") + uses("1(") + uses("4(") == uses("(i)"))
     }
 }

@@ -228,7 +228,8 @@ impl Model {
             let decoded = self.decode(network, z);
             let costs = self.sample_costs(network, x, decoded);
             // Squared errors are far smaller than log-likelihoods. Their margin is a third of the range, squared.
-            let margin = if self.image_term == ImageTerm::Gg { IMAGE_MARGIN } else { 0.1 } * x.flatten().channels() as f64;
+            let margin =
+                if self.image_term == ImageTerm::Gg { IMAGE_MARGIN } else { 0.1 } * x.flatten().channels() as f64;
             let costs = network.sum_rows(costs);
             let loss = network.one_class_loss(costs, labels, weights, OutlierPenalty::Margin(margin));
             network.affine(loss, self.image_weight, 0.0)

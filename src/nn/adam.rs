@@ -75,9 +75,18 @@ impl Adam {
         let [trainable, first, second] = [(); 3].map(|()| tape.input(weights.shape));
 
         let shader = shader!("adam", "unscaled_square").vector(true);
-        let squares = tape.apply(shader, [gradient, trainable, loss_scale], [1, weights.len()], |[gradient, trainable, scale]| {
-            gradient.iter().zip(trainable).map(|(gradient, trainable)| (gradient * trainable / scale[0]).powi(2)).collect()
-        });
+        let squares = tape.apply(
+            shader,
+            [gradient, trainable, loss_scale],
+            [1, weights.len()],
+            |[gradient, trainable, scale]| {
+                gradient
+                    .iter()
+                    .zip(trainable)
+                    .map(|(gradient, trainable)| (gradient * trainable / scale[0]).powi(2))
+                    .collect()
+            },
+        );
         let squares = tape.reduce_rows(squares, false);
         let (target, clock) = (tape.target().clone(), tape.clock());
         let largest_scale = f64::from(Self::loss_scales(target.precision).1);
@@ -87,7 +96,9 @@ impl Adam {
             largest_scale, history => Self::HISTORY
         );
         let inputs = [squares, loss, schedule, state, loss_scale, clock, history];
-        let [step] = tape.record(shader.grid(1, target.threads()), inputs, [[5].into()], move |inputs| adam::prepare(inputs, largest_scale));
+        let [step] = tape.record(shader.grid(1, target.threads()), inputs, [[5].into()], move |inputs| {
+            adam::prepare(inputs, largest_scale)
+        });
         let shader = shader!("adam", "adam_update", beta1 => BETA1, beta2 => BETA2).vector(true).over(weights.len());
         tape.record(shader, [gradient, trainable, step, weights, first, second], [], adam::update);
         Self { weights, offsets, trainable, moments: [first, second], schedule, state, loss_scale, history }

@@ -13,19 +13,34 @@ use crate::{
 /// The least root-mean-square change that makes a blemished window an outlier.
 const VISIBLE_CHANGE: f64 = 0.008;
 
-/// How a sample is stored. The integers stand for 0 to 1.
+/// How a sample is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "they are named after their types")]
 pub enum Depth {
-    U8 = 8,
-    U16 = 16,
-    F32 = 32,
+    /// 255 stands for 1.
+    U8,
+    /// The given level stands for 1. A camera with 12 bits never passes 4,095.
+    U16(u16),
+    /// As it is.
+    F32,
 }
 
 impl Depth {
     /// The size of a sample.
     pub fn bytes(self) -> usize {
-        self as usize / 8
+        match self {
+            Self::U8 => 1,
+            Self::U16(_) => 2,
+            Self::F32 => 4,
+        }
+    }
+
+    /// The stored value that stands for 1.
+    pub fn white(self) -> usize {
+        match self {
+            Self::U8 => 255,
+            Self::U16(white) => white.into(),
+            Self::F32 => 1,
+        }
     }
 }
 
@@ -85,11 +100,15 @@ impl Feed {
         let (pixels, sites, quota) = (tape.share(pixels), tape.words([shape.sites, 4]), tape.words([4]));
         let (clock, stream) = (tape.clock(), tape.stream());
         let shader = shader!("feed", "pick_sites", batch, stream).over(batch);
-        let [picks, labels] =
-            tape.record(shader, [quota, clock], [[batch].into(); 2], move |[quota, clock]| feed::pick_sites(quota, clock, batch as u32, stream));
-        let (picks, stream, bits, output) = (tape.as_words(picks), tape.stream(), shape.depth as usize, [batch, side, side, channels]);
-        let shader = shader!("feed", "crop", side, channels, bits, jitter, stream);
-        let windows = tape.apply(shader, [pixels, sites, picks, clock], output, move |inputs| feed::crop(inputs, output, bits, jitter, stream));
+        let [picks, labels] = tape.record(shader, [quota, clock], [[batch].into(); 2], move |[quota, clock]| {
+            feed::pick_sites(quota, clock, batch as u32, stream)
+        });
+        let (picks, stream, output) = (tape.as_words(picks), tape.stream(), [batch, side, side, channels]);
+        let sample @ [bits, white] = [8 * shape.depth.bytes(), shape.depth.white()];
+        let shader = shader!("feed", "crop", side, channels, bits, white, jitter, stream);
+        let windows = tape.apply(shader, [pixels, sites, picks, clock], output, move |inputs| {
+            feed::crop(inputs, output, sample, jitter, stream)
+        });
         Self { windows, labels, picks, pixels, sites, quota }
     }
 
@@ -97,22 +116,43 @@ impl Feed {
     pub fn with_blemishes(self, tape: &mut Tape) -> Self {
         let (shape @ [_, side, _, channels], clock, stream) = (self.windows.image(), tape.clock(), tape.stream());
         let shader = shader!("feed", "blemish", side, channels, stream);
-        let windows = tape.apply(shader, [self.windows, self.labels, clock], shape, move |inputs| feed::blemish(inputs, shape, stream));
-        let difference = tape.subtract(windows, self.windows);
-        let (change, visible) = (tape.squared_norms(difference), VISIBLE_CHANGE.powi(2) * (side * side * channels) as f64);
-        let labels = tape.pointwise(shader!("feed", "label_blemishes", visible), [self.labels, change], move |[label, change]| match label {
-            SYNTHETIC if change > visible => OUTLIER,
-            SYNTHETIC => IGNORED,
-            other => other,
+        let windows = tape.apply(shader, [self.windows, self.labels, clock], shape, move |inputs| {
+            feed::blemish(inputs, shape, stream)
         });
+        let difference = tape.subtract(windows, self.windows);
+        let (change, visible) =
+            (tape.squared_norms(difference), VISIBLE_CHANGE.powi(2) * (side * side * channels) as f64);
+        let labels = tape.pointwise(
+            shader!("feed", "label_blemishes", visible),
+            [self.labels, change],
+            move |[label, change]| match label {
+                SYNTHETIC if change > visible => OUTLIER,
+                SYNTHETIC => IGNORED,
+                other => other,
+            },
+        );
         Self { windows, labels, ..self }
     }
 
     /// Sets a model's sites, and how many rows of each batch are synthetic and how many are its outliers.
-    pub fn assign(&self, plan: &Plan, model: usize, [inliers, outliers]: [&[Site]; 2], [synthetic_rows, outlier_rows]: [usize; 2]) {
+    pub fn assign(
+        &self,
+        plan: &Plan,
+        model: usize,
+        [inliers, outliers]: [&[Site]; 2],
+        [synthetic_rows, outlier_rows]: [usize; 2],
+    ) {
         assert!(!inliers.is_empty() && (outlier_rows == 0 || !outliers.is_empty()), "rows need sites to come from");
-        assert!(synthetic_rows + outlier_rows <= self.labels.len(), "the rows do not fit in a batch of {}", self.labels.len());
+        assert!(
+            synthetic_rows + outlier_rows <= self.labels.len(),
+            "the rows do not fit in a batch of {}",
+            self.labels.len()
+        );
         plan.write(self.sites, model, &[inliers, outliers].concat());
-        plan.write(self.quota, model, &[inliers.len(), outliers.len(), synthetic_rows, outlier_rows].map(|count| count as u32));
+        plan.write(
+            self.quota,
+            model,
+            &[inliers.len(), outliers.len(), synthetic_rows, outlier_rows].map(|count| count as u32),
+        );
     }
 }

@@ -19,6 +19,8 @@ pub type Rng = rand::rngs::Xoshiro256PlusPlus;
 
 /// A generator for one `purpose`, so that a change to one choice leaves the others as they were.
 pub fn rng(seed: u64, purpose: &str) -> Rng {
-    let fnv = purpose.bytes().fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    let fnv = purpose
+        .bytes()
+        .fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
     rand::SeedableRng::seed_from_u64(seed ^ fnv)
 }

@@ -55,7 +55,13 @@ impl Variable {
         let value = |i: usize| match self.init {
             Init::FanInFirst(live) if i % outputs >= live => 0.0,
             Init::FanIn | Init::FanInFirst(_) => rng.random_range(-bound..bound),
-            Init::Halves(first, second) => if i < len / 2 { first } else { second },
+            Init::Halves(first, second) => {
+                if i < len / 2 {
+                    first
+                } else {
+                    second
+                }
+            }
         };
         Array { shape: self.tensor.shape.dims().to_vec(), values: (0..len).map(value).collect() }
     }
@@ -63,12 +69,21 @@ impl Variable {
     /// Its values in `weights`, if they have its shape.
     pub fn find<'a>(&self, weights: &'a Weights) -> Result<&'a [f32]> {
         let array = weights.get(&self.name).with_context(|| format!("the weights have no `{}`", self.name))?;
-        ensure!(array.shape == self.tensor.shape.dims(), "`{}` is {:?}, not {}", self.name, array.shape, self.tensor.shape);
+        ensure!(
+            array.shape == self.tensor.shape.dims(),
+            "`{}` is {:?}, not {}",
+            self.name,
+            array.shape,
+            self.tensor.shape
+        );
         Ok(&array.values)
     }
 
     pub(super) fn read(&self, plan: &Plan, model: usize) -> Result<(String, Array)> {
-        Ok((self.name.clone(), Array { shape: self.tensor.shape.dims().to_vec(), values: plan.read(self.tensor, model)? }))
+        Ok((
+            self.name.clone(),
+            Array { shape: self.tensor.shape.dims().to_vec(), values: plan.read(self.tensor, model)? },
+        ))
     }
 }
 
@@ -104,6 +119,12 @@ impl Network {
         &self.variables
     }
 
+    /// The variables that `outputs` depend on.
+    pub fn variables_of(&self, outputs: &[Tensor]) -> Vec<Variable> {
+        let needed = self.depends_on(outputs, self.variables.iter().map(|variable| variable.tensor));
+        self.variables.iter().zip(needed).filter(|(_, needed)| *needed).map(|(variable, _)| variable.clone()).collect()
+    }
+
     fn variable(&mut self, name: &str, shape: Shape, init: Init, trained: bool) -> Tensor {
         if let Some(earlier) = self.variables.iter().find(|variable| variable.name == name) {
             assert!(earlier.tensor.shape == shape, "`{name}` is used as {} and as {shape}", earlier.tensor.shape);
@@ -125,7 +146,14 @@ impl Network {
     }
 
     /// A convolution of odd `size` and no bias, padded so that stride 1 keeps the image's size.
-    pub fn conv_layer(&mut self, name: &str, x: Tensor, [size, stride]: [usize; 2], outputs: usize, init: Init) -> Tensor {
+    pub fn conv_layer(
+        &mut self,
+        name: &str,
+        x: Tensor,
+        [size, stride]: [usize; 2],
+        outputs: usize,
+        init: Init,
+    ) -> Tensor {
         let w = self.parameter(&format!("{name}.weight"), [size, size, x.channels(), outputs], init);
         self.conv(x, w, stride, size / 2)
     }

@@ -20,9 +20,10 @@ impl Predictor {
     /// Prepares to compute `outputs`, each with the same number of values for every row of `input`.
     pub fn new(gpu: &Gpu, network: &Network, input: Tensor, outputs: &[Tensor], weights: &Weights) -> Result<Self> {
         // Weights that do not fit are refused before anything is allocated for them.
-        network.variables().iter().try_for_each(|variable| variable.find(weights).map(drop))?;
+        let variables = network.variables_of(outputs);
+        variables.iter().try_for_each(|variable| variable.find(weights).map(drop))?;
         let plan = Plan::new(gpu, network.lower(outputs, 1)?)?;
-        let predictor = Self { plan, variables: network.variables().to_vec(), input, outputs: outputs.to_vec() };
+        let predictor = Self { plan, variables, input, outputs: outputs.to_vec() };
         predictor.load(weights)?;
         Ok(predictor)
     }
@@ -50,7 +51,11 @@ impl Predictor {
     }
 
     /// The same for `count` rows that `append` adds to the batch one by one.
-    pub fn run_with(&mut self, count: usize, mut append: impl FnMut(usize, &mut Vec<f32>) -> Result<()>) -> Result<Vec<Array>> {
+    pub fn run_with(
+        &mut self,
+        count: usize,
+        mut append: impl FnMut(usize, &mut Vec<f32>) -> Result<()>,
+    ) -> Result<Vec<Array>> {
         let (size, mut results) = (self.batch(), vec![Vec::new(); self.outputs.len()]);
         let mut gather = |start: usize| -> Result<Vec<f32>> {
             let mut batch = Vec::new();
@@ -67,6 +72,10 @@ impl Predictor {
                 result.extend(&self.plan.read::<f32>(output, 0)?[..size.min(count - start) * (output.len() / size)]);
             }
         }
-        Ok(results.into_iter().zip(&self.outputs).map(|(values, output)| Array::matrix(values, output.len() / size)).collect())
+        Ok(results
+            .into_iter()
+            .zip(&self.outputs)
+            .map(|(values, output)| Array::matrix(values, output.len() / size))
+            .collect())
     }
 }

@@ -32,7 +32,8 @@ impl Trainer {
     /// Prepares `models` copies of the step that minimises `loss`.
     pub fn new(gpu: &Gpu, mut network: Network, loss: Tensor, models: usize) -> Result<Self> {
         let variables = network.variables().to_vec();
-        let parameters: Vec<_> = variables.iter().filter(|variable| variable.trained).map(|variable| variable.tensor).collect();
+        let parameters: Vec<_> =
+            variables.iter().filter(|variable| variable.trained).map(|variable| variable.tensor).collect();
         let adam = Adam::record(&mut network, loss, &parameters);
         let (clock, first_loss_scale) = (network.clock(), Adam::loss_scales(network.target().precision).0);
         Ok(Self { plan: Plan::new(gpu, network.lower(&[], models)?)?, adam, clock, variables, first_loss_scale })
@@ -87,7 +88,12 @@ impl Trainer {
 
     fn optimiser_state(&self) -> [(&'static str, Tensor); 4] {
         let Adam { moments: [first, second], state, loss_scale, .. } = self.adam;
-        [("adam.first_moment", first), ("adam.second_moment", second), ("adam.state", state), ("adam.loss_scale", loss_scale)]
+        [
+            ("adam.first_moment", first),
+            ("adam.second_moment", second),
+            ("adam.state", state),
+            ("adam.loss_scale", loss_scale),
+        ]
     }
 
     /// The variables and Adam's state: all that [`Self::restore`] needs to continue with the same bits.

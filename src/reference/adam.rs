@@ -8,8 +8,13 @@ pub const BETA2: f64 = 0.999;
 pub const GROWTH_INTERVAL: u32 = 200;
 
 /// The new state, loss scale, clock and loss history, after the factors that [`update`] applies.
-pub fn prepare([squares, loss, schedule, state, scale, clock, history]: [&[f64]; 7], largest_scale: f64) -> [Vec<f64>; 5] {
-    let &[peak_rate, warm_up_steps, steps, final_share, clip_norm, weight_decay] = schedule else { panic!("a schedule has six fields") };
+pub fn prepare(
+    [squares, loss, schedule, state, scale, clock, history]: [&[f64]; 7],
+    largest_scale: f64,
+) -> [Vec<f64>; 5] {
+    let &[peak_rate, warm_up_steps, steps, final_share, clip_norm, weight_decay] = schedule else {
+        panic!("a schedule has six fields")
+    };
     let &[applied, elapsed, skipped, streak] = state else { panic!("the state has four fields") };
     let (norm, scale) = (squares.iter().sum::<f64>().sqrt(), scale[0]);
     let finite = norm.is_finite() && loss[0].is_finite();
@@ -23,7 +28,13 @@ pub fn prepare([squares, loss, schedule, state, scale, clock, history]: [&[f64];
 
     let rescaled = !finite && scale > 1.0;
     let streak = if finite { (streak + 1.0) % f64::from(GROWTH_INTERVAL) } else { 0.0 };
-    let growth = if rescaled { 0.5 } else if finite && streak == 0.0 { 2.0 } else { 1.0 };
+    let growth = if rescaled {
+        0.5
+    } else if finite && streak == 0.0 {
+        2.0
+    } else {
+        1.0
+    };
     let state = vec![applied, elapsed + 1.0, skipped + f64::from(!finite && !rescaled), streak];
     let mut losses = history.to_vec();
     losses[clock[1] as usize % history.len()] = loss[0];

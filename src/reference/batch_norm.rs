@@ -21,7 +21,8 @@ pub fn forward(x: &[f64], moments: &[f64], affine: &[f64], running: &[f64]) -> [
     let channels = affine.len() / 2;
     let rows = (x.len() / channels) as f64;
     let mean: Vec<f64> = (0..channels).map(|c| x[c] + moments[c] / rows).collect();
-    let variance: Vec<f64> = (0..channels).map(|c| moments[channels + c] / rows - (moments[c] / rows).powi(2)).collect();
+    let variance: Vec<f64> =
+        (0..channels).map(|c| moments[channels + c] / rows - (moments[c] / rows).powi(2)).collect();
     let y = with_statistics(x, affine, &[&mean[..], &variance].concat());
     let statistics = mean.iter().copied().chain(variance.iter().map(|v| (v + EPSILON).powf(-0.5))).collect();
     let unbiased = variance.iter().map(|v| v * rows / (rows - 1.0).max(1.0));

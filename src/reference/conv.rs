@@ -45,7 +45,9 @@ impl Conv {
         };
         for (pixel, [image, out_y, out_x]) in indices([batch, out_height, out_width]).enumerate() {
             for (tap, [dy, dx]) in indices([self.size; 2]).enumerate() {
-                let (Some(y), Some(x)) = (source(out_y, dy, self.height), source(out_x, dx, self.width)) else { continue };
+                let (Some(y), Some(x)) = (source(out_y, dy, self.height), source(out_x, dx, self.width)) else {
+                    continue;
+                };
                 let at = ((image * self.height + y) * self.width + x) * self.inputs;
                 for input in 0..self.inputs {
                     visit(at + input, (tap * self.inputs + input) * self.outputs, pixel * self.outputs);

@@ -11,26 +11,37 @@ pub const SYNTHETIC: f64 = 2.0;
 pub fn pick_sites(quota: &[f64], clock: &[f64], batch: u32, stream: u32) -> [Vec<f64>; 2] {
     let [inliers, outliers, synthetic_rows, outlier_rows] = [0, 1, 2, 3].map(|field| quota[field] as u32);
     let (seed, step, normal_rows) = (clock[0] as u32, clock[1] as u32, batch - outlier_rows);
-    let draw = |drawn: u32, count: u32, stream: u32| random::shuffled(drawn % count, count, [seed, drawn / count, stream]);
+    let draw =
+        |drawn: u32, count: u32, stream: u32| random::shuffled(drawn % count, count, [seed, drawn / count, stream]);
     let row = |row: u32| match row.checked_sub(normal_rows) {
         Some(nth) => (inliers + draw(step * outlier_rows + nth, outliers, stream + (1 << 16)), loss::OUTLIER),
-        None => (draw(step * normal_rows + row, inliers, stream), if row + synthetic_rows >= normal_rows { SYNTHETIC } else { loss::INLIER }),
+        None => (
+            draw(step * normal_rows + row, inliers, stream),
+            if row + synthetic_rows >= normal_rows { SYNTHETIC } else { loss::INLIER },
+        ),
     };
     let (picks, labels) = (0..batch).map(row).map(|(pick, label)| (f64::from(pick), label)).unzip();
     [picks, labels]
 }
 
-/// A window around each picked site, moved by up to `jitter` pixels. Samples have `bits` bits.
-pub fn crop([pixels, sites, picks, clock]: [&[f64]; 4], shape: [usize; 4], bits: usize, jitter: u32, stream: u32) -> Vec<f64> {
+/// A window around each picked site, moved by up to `jitter` pixels. Samples have `bits` bits, and integers are divided by `white`.
+pub fn crop(
+    [pixels, sites, picks, clock]: [&[f64]; 4],
+    shape: [usize; 4],
+    [bits, white]: [usize; 2],
+    jitter: u32,
+    stream: u32,
+) -> Vec<f64> {
     let [_, side, _, channels] = shape;
     let value = |[row, y, x, c]: [usize; 4]| {
         let [offset, height, width, centre] = [0, 1, 2, 3].map(|field| sites[4 * picks[row] as usize + field] as usize);
         let noise = random::bits(random::key(clock, stream, row)).map(|word| ((word >> 8) % (2 * jitter + 1)) as usize);
         let source = |at: usize, len: usize| at.saturating_sub(side / 2 + jitter as usize).min(len - 1);
-        let pixel = source(y + (centre >> 16) + noise[0], height) * width + source(x + (centre & 0xffff) + noise[1], width);
+        let pixel =
+            source(y + (centre >> 16) + noise[0], height) * width + source(x + (centre & 0xffff) + noise[1], width);
         let bit = (offset + pixel * channels + c) * bits;
-        let (word, white) = (pixels[bit / 32] as u32, u32::MAX >> (32 - bits));
-        if bits == 32 { f64::from(f32::from_bits(word)) } else { f64::from((word >> (bit % 32)) & white) / f64::from(white) }
+        let (word, mask) = (pixels[bit / 32] as u32, u32::MAX >> (32 - bits));
+        if bits == 32 { f64::from(f32::from_bits(word)) } else { f64::from((word >> (bit % 32)) & mask) / white as f64 }
     };
     indices(shape).map(value).collect()
 }
@@ -52,15 +63,19 @@ pub fn blemish([x, labels, clock]: [&[f64]; 3], shape: [usize; 4], stream: u32) 
         if labels[row] != SYNTHETIC {
             return x[i];
         }
-        let [place, outline, filling, hue] = [0, 1, 2, 3].map(|draw| random::uniform(random::key(clock, stream, 4 * row + draw)));
+        let [place, outline, filling, hue] =
+            [0, 1, 2, 3].map(|draw| random::uniform(random::key(clock, stream, 4 * row + draw)));
         let at = [y as f64, column as f64];
-        let [dy, dx] = [0, 1].map(|axis| at[axis] - (side as f64 - 1.0) / 2.0 - (place[axis] - 0.5) * side as f64 / 2.0);
+        let [dy, dx] =
+            [0, 1].map(|axis| at[axis] - (side as f64 - 1.0) / 2.0 - (place[axis] - 0.5) * side as f64 / 2.0);
         let ((sin, cos), long) = ((PI * place[2]).sin_cos(), 3.0 * (1.54 * outline[0]).exp());
         let along = dy * cos + dx * sin;
         let across = dx * cos - dy * sin + (outline[2] - 0.5) * along * along / long;
         let reach = (along / long).hypot(across / long.powf(outline[1]));
         let (heading, length) = (PI * (2.0 * filling[0] - 1.0), 2.0 + 5.0 * filling[1]);
-        let shifted = |part: f64| bilinear(row, [at[0] + part * length * heading.cos(), at[1] + part * length * heading.sin()], c);
+        let shifted = |part: f64| {
+            bilinear(row, [at[0] + part * length * heading.cos(), at[1] + part * length * heading.sin()], c)
+        };
         let fill = match (4.0 * place[3]) as u32 {
             0 => bilinear((filling[2] * row as f64) as usize, at, c),
             1 => shifted(1.0),

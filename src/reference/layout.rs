@@ -4,7 +4,8 @@ use super::indices;
 
 /// For each value of the upsampled image, the offset of its source.
 fn upsampling([batch, height, width, channels]: [usize; 4]) -> impl Iterator<Item = usize> {
-    indices([batch, 2 * height, 2 * width, channels]).map(move |[n, y, x, c]| ((n * height + y / 2) * width + x / 2) * channels + c)
+    indices([batch, 2 * height, 2 * width, channels])
+        .map(move |[n, y, x, c]| ((n * height + y / 2) * width + x / 2) * channels + c)
 }
 
 /// Nearest neighbour, twice the size.

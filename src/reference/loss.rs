@@ -17,7 +17,13 @@ pub enum OutlierPenalty {
 }
 
 /// Eq. 7 and its gradient. The margin is measured from the inliers' mean in `anchor`, which has no gradient.
-pub fn one_class(costs: &[f64], anchor: &[f64], labels: &[f64], weights: &[f64], penalty: OutlierPenalty) -> [Vec<f64>; 2] {
+pub fn one_class(
+    costs: &[f64],
+    anchor: &[f64],
+    labels: &[f64],
+    weights: &[f64],
+    penalty: OutlierPenalty,
+) -> [Vec<f64>; 2] {
     let rows = |label: f64| -> Vec<usize> { (0..costs.len()).filter(|&row| labels[row] == label).collect() };
     let (unlabelled, outliers) = (rows(INLIER), rows(OUTLIER));
     let set_aside = (unlabelled.len() as f32 * weights[2] as f32) as usize;
@@ -32,7 +38,9 @@ pub fn one_class(costs: &[f64], anchor: &[f64], labels: &[f64], weights: &[f64],
     }
     for &row in &outliers {
         let (value, slope) = match penalty {
-            OutlierPenalty::Margin(margin) if costs[row] < inlier_cost + margin => (inlier_cost + margin - costs[row], -1.0),
+            OutlierPenalty::Margin(margin) if costs[row] < inlier_cost + margin => {
+                (inlier_cost + margin - costs[row], -1.0)
+            }
             OutlierPenalty::Margin(_) => (0.0, 0.0),
             OutlierPenalty::Reciprocal => (1.0 / (costs[row] + 1e-6), -(costs[row] + 1e-6).powi(-2)),
         };
@@ -51,7 +59,11 @@ pub fn cross_entropy(logits: &[f64], labels: &[f64]) -> [Vec<f64>; 2] {
         let log_total = top + row.iter().map(|logit| (logit - top).exp()).sum::<f64>().ln();
         let counted = f64::from(label >= 0.0);
         costs.push(counted * (log_total - row[label as usize]));
-        slopes.extend(row.iter().zip(0..).map(|(logit, c)| counted * ((logit - log_total).exp() - f64::from(f64::from(c) == label))));
+        slopes.extend(
+            row.iter()
+                .zip(0..)
+                .map(|(logit, c)| counted * ((logit - log_total).exp() - f64::from(f64::from(c) == label))),
+        );
     }
     [costs, slopes]
 }

@@ -38,14 +38,18 @@ impl Window {
         };
         indices(self.output(input)).map(move |[image, y, x, c]| {
             indices([self.size; 2]).enumerate().filter_map(move |(place, [dy, dx])| {
-                Some((place, ((image * height + source(y, dy, height)?) * width + source(x, dx, width)?) * channels + c))
+                Some((
+                    place,
+                    ((image * height + source(y, dy, height)?) * width + source(x, dx, width)?) * channels + c,
+                ))
             })
         })
     }
 
     /// Each window's maximum, and its place there.
     pub fn max(self, x: &[f64], input: [usize; 4]) -> [Vec<f64>; 2] {
-        let better = |best: (f64, f64), (place, at): (usize, usize)| if x[at] > best.0 { (x[at], place as f64) } else { best };
+        let better =
+            |best: (f64, f64), (place, at): (usize, usize)| if x[at] > best.0 { (x[at], place as f64) } else { best };
         let (y, choice) = self.each(input).map(|window| window.fold((f64::MIN, 0.0), better)).unzip();
         [y, choice]
     }

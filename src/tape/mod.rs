@@ -77,7 +77,14 @@ impl Tape {
 
     fn allocate(&mut self, shape: Shape, element: Element, producer: Option<usize>) -> Tensor {
         assert!(shape.len() > 0, "a tensor of shape {shape} is empty");
-        self.tensors.push(Storage { len: shape.len(), element, producer, shared: false, within: None, members: Vec::new() });
+        self.tensors.push(Storage {
+            len: shape.len(),
+            element,
+            producer,
+            shared: false,
+            within: None,
+            members: Vec::new(),
+        });
         Tensor { id: self.tensors.len() - 1, shape }
     }
 

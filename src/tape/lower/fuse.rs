@@ -65,7 +65,12 @@ impl Lowering<'_> {
     /// The storage buffers that these groups need between them.
     pub(super) fn bindings<'a>(&self, groups: impl IntoIterator<Item = &'a Group>) -> usize {
         let tensors = groups.into_iter().flat_map(|group| group.reads.union(&group.writes));
-        tensors.map(|&tensor| self.owner(tensor).0).collect::<HashSet<_>>().into_iter().map(|owner| self.pages(owner)).sum()
+        tensors
+            .map(|&tensor| self.owner(tensor).0)
+            .collect::<HashSet<_>>()
+            .into_iter()
+            .map(|owner| self.pages(owner))
+            .sum()
     }
 
     fn must_store(&self, tensor: usize) -> bool {
@@ -76,7 +81,10 @@ impl Lowering<'_> {
     fn epochs(&self, readers: &Readers) -> HashMap<usize, usize> {
         let mut epoch = 0;
         let read_by_others = |node, tensor| {
-            self.overlapping(tensor).flat_map(|tensor| readers.get(&tensor)).flatten().any(|&(reader, _)| reader != node)
+            self.overlapping(tensor)
+                .flat_map(|tensor| readers.get(&tensor))
+                .flatten()
+                .any(|&(reader, _)| reader != node)
         };
         let numbered = self.live.iter().map(|&node| {
             let fence = usize::from(self.tape.nodes[node].updates().any(|tensor| read_by_others(node, tensor.id)));
@@ -90,7 +98,11 @@ impl Lowering<'_> {
         let nodes = &self.tape.nodes;
         let mut readers = Readers::new();
         for &node in &self.live {
-            nodes[node].inputs.iter().enumerate().for_each(|(port, input)| readers.entry(input.id).or_default().push((node, port)));
+            nodes[node]
+                .inputs
+                .iter()
+                .enumerate()
+                .for_each(|(port, input)| readers.entry(input.id).or_default().push((node, port)));
         }
         let epochs = self.epochs(&readers);
         let mut places = HashMap::new();
@@ -111,11 +123,17 @@ impl Lowering<'_> {
                     && its_readers.iter().all(|(reader, _)| epochs[reader] == epochs[&index]);
                 let epilogue = node.inputs.iter().enumerate().find_map(|(port, input)| {
                     let (producer, root) = (self.tape.tensors[input.id].producer?, waits[port]?);
-                    let others_come_first = waits.iter().enumerate().all(|(other, &wait)| other == port || wait < Some(root));
-                    let fits = node.shader.follows(port) && !node.shader.inputs[port].repeated && input.len() == output.len();
+                    let others_come_first =
+                        waits.iter().enumerate().all(|(other, &wait)| other == port || wait < Some(root));
+                    let fits =
+                        node.shader.follows(port) && !node.shader.inputs[port].repeated && input.len() == output.len();
                     // If the input is stored for other readers anyway, reading it again beats storing this too.
                     let pays = !inline || (readers[&input.id].len() == 1 && !node.shader.cheap);
-                    (fits && pays && others_come_first && places[&producer] != Place::Inline && epochs[&root] == epochs[&index])
+                    (fits
+                        && pays
+                        && others_come_first
+                        && places[&producer] != Place::Inline
+                        && epochs[&root] == epochs[&index])
                         .then_some(Place::Epilogue { root, port })
                 });
                 place = epilogue.unwrap_or(if inline { Place::Inline } else { Place::Root });
@@ -133,7 +151,8 @@ impl Lowering<'_> {
             let follows = |node: &usize| matches!(places[node], Place::Epilogue { root: its, .. } if its == root);
             let mut fused: BTreeSet<usize> = self.live.iter().copied().filter(follows).collect();
             let mut pending: Vec<usize> = fused.iter().copied().chain([root]).collect();
-            let made = pending.iter().flat_map(|&node| nodes[node].outputs.iter().copied().chain(nodes[node].updates()));
+            let made =
+                pending.iter().flat_map(|&node| nodes[node].outputs.iter().copied().chain(nodes[node].updates()));
             let (writes, mut reads) = (made.map(|tensor| tensor.id).collect(), BTreeSet::new());
             while let Some(node) = pending.pop() {
                 for (port, input) in nodes[node].inputs.iter().enumerate() {
@@ -144,10 +163,13 @@ impl Lowering<'_> {
                     }
                 }
             }
-            let kernel = nodes[root].shader.as_kernel(&tape.target, nodes[root].outputs.first().map_or(0, |output| output.len()));
+            let kernel = nodes[root]
+                .shader
+                .as_kernel(&tape.target, nodes[root].outputs.first().map_or(0, |output| output.len()));
             Group { root, kernel, fused, reads, writes }
         };
-        let mut groups: Vec<Group> = self.live.iter().copied().filter(|node| places[node] == Place::Root).map(gather).collect();
+        let mut groups: Vec<Group> =
+            self.live.iter().copied().filter(|node| places[node] == Place::Root).map(gather).collect();
         let loaded: HashSet<usize> = groups.iter().flat_map(|group| group.reads.iter().copied()).collect();
         for group in &mut groups {
             group.writes.retain(|&tensor| loaded.contains(&tensor) || self.must_store(tensor));

@@ -106,7 +106,8 @@ impl<'a> Linker<'a> {
         let mut pieces = text.split('$');
         let mut resolved = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
-            let (name, rest) = piece.split_at(piece.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(piece.len()));
+            let (name, rest) =
+                piece.split_at(piece.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(piece.len()));
             resolved += &self.resolve_name(instance, name);
             resolved += rest;
         }
@@ -119,7 +120,8 @@ impl<'a> Linker<'a> {
             (_, Some(port)) => (port, false),
             _ => (name, instance.wide),
         };
-        let input = |port: &str| instance.shader.inputs.iter().position(|p| p.name == port).map(|at| instance.inputs[at].id);
+        let input =
+            |port: &str| instance.shader.inputs.iter().position(|p| p.name == port).map(|at| instance.inputs[at].id);
         let outputs = &self.lowering.tape.nodes[instance.node].outputs;
         let output = |port: &str| instance.shader.outputs.iter().position(|p| p == port).map(|at| outputs[at].id);
         if name == "V" {
@@ -213,7 +215,8 @@ impl<'a> Linker<'a> {
             body = Some(self.resolve(formula, &held));
         }
         let (store, element) = (self.store(output, formula.wide), self.element(output));
-        self.epilogues.push(context! { name => name.as_str(), wide => formula.wide, element, store, body, destination });
+        self.epilogues
+            .push(context! { name => name.as_str(), wide => formula.wide, element, store, body, destination });
         name
     }
 
@@ -232,7 +235,8 @@ fn describe(lowering: &Lowering<'_>, fusion: &Fusion, group: &Group) -> String {
     let nodes = &lowering.tape.nodes;
     let root = &nodes[group.root];
     let shape = root.outputs.first().unwrap_or_else(|| &root.inputs[0]).shape;
-    let mut line = if root.shader.note.is_empty() { format!("{} {shape}", root.shader.name) } else { root.shader.note.clone() };
+    let mut line =
+        if root.shader.note.is_empty() { format!("{} {shape}", root.shader.name) } else { root.shader.note.clone() };
     for (inline, side) in [(true, "loads"), (false, "stores")] {
         let there = group.fused.iter().filter(|node| (fusion.places[node] == Place::Inline) == inline);
         let names: Vec<_> = there.map(|&node| nodes[node].shader.name.as_str()).collect();
@@ -246,7 +250,8 @@ fn describe(lowering: &Lowering<'_>, fusion: &Fusion, group: &Group) -> String {
 /// The dispatch for the kernels in `batch`.
 pub(super) fn dispatch(lowering: &Lowering<'_>, fusion: &Fusion, program: &Program, batch: &[&Group]) -> Dispatch {
     let (seen, defined, buffers, loads, stores, epilogues, code, enables) = Default::default();
-    let mut linker = Linker { lowering, fusion, batch, seen, defined, buffers, loads, stores, epilogues, code, enables };
+    let mut linker =
+        Linker { lowering, fusion, batch, seen, defined, buffers, loads, stores, epilogues, code, enables };
     let (mut kernels, mut end) = (Vec::new(), 0);
     for group in batch {
         let start = end;

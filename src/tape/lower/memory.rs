@@ -29,7 +29,8 @@ impl Lowering<'_> {
         let page_words = self.tape.target.capabilities.limits.page_words;
         let lifetimes = self.lifetimes(batches);
         let size = |owner, page: usize| page_words.min(self.words(owner) - page * page_words);
-        let mut pages: Vec<_> = lifetimes.keys().flat_map(|&owner| (0..self.pages(owner)).map(move |page| (owner, page))).collect();
+        let mut pages: Vec<_> =
+            lifetimes.keys().flat_map(|&owner| (0..self.pages(owner)).map(move |page| (owner, page))).collect();
         // Largest first, so that a buffer is as large as its first tenant and the later ones fit.
         pages.sort_by_key(|&(owner, page)| std::cmp::Reverse(size(owner, page)));
 
@@ -37,7 +38,8 @@ impl Lowering<'_> {
         let mut homes: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         for (owner, page) in pages {
             let lifetime = &lifetimes[&owner];
-            let apart = |other: &&RangeInclusive<usize>| other.end() < lifetime.start() || lifetime.end() < other.start();
+            let apart =
+                |other: &&RangeInclusive<usize>| other.end() < lifetime.start() || lifetime.end() < other.start();
             let buffer = tenants.iter().rposition(|others| others.iter().all(apart)).unwrap_or_else(|| {
                 buffers.push(size(owner, page));
                 tenants.push(Vec::new());

@@ -55,7 +55,8 @@ impl Tape {
         let mut needed = Vec::new();
         for (index, node) in self.nodes.iter().enumerate().rev() {
             let is_read = |output: &Tensor| {
-                read.contains(&output.id) || self.tensors[output.id].within.is_some_and(|(pack, _)| read.contains(&pack))
+                read.contains(&output.id)
+                    || self.tensors[output.id].within.is_some_and(|(pack, _)| read.contains(&pack))
             };
             if node.outputs.is_empty() || node.outputs.iter().any(is_read) {
                 read.extend(node.inputs.iter().map(|input| input.id));
@@ -66,12 +67,23 @@ impl Tape {
         needed
     }
 
+    /// Whether `wanted` depends on each of `inputs`.
+    pub fn depends_on(&self, wanted: &[Tensor], inputs: impl IntoIterator<Item = Tensor>) -> Vec<bool> {
+        let read: HashSet<usize> =
+            self.needed(wanted).into_iter().flat_map(|node| &self.nodes[node].inputs).map(|input| input.id).collect();
+        inputs.into_iter().map(|input| read.contains(&input.id)).collect()
+    }
+
     /// The program for one step of `models` independent copies of this tape. The host can reach
     /// every input, and the tensors in `wanted`.
     pub fn lower(&self, wanted: &[Tensor], models: usize) -> Result<Program> {
         let limits = self.target.capabilities.limits;
         ensure!((1..=limits.groups).contains(&models), "a program runs 1 to {} models, not {models}", limits.groups);
-        let largest = self.tensors.iter().map(|storage| storage.len.saturating_mul(if storage.shared { 1 } else { models })).max();
+        let largest = self
+            .tensors
+            .iter()
+            .map(|storage| storage.len.saturating_mul(if storage.shared { 1 } else { models }))
+            .max();
         ensure!(
             largest.unwrap_or(0) < 1 << 31,
             "the model is too large: one of its tensors is over the limit of 8 GiB; try a smaller batch or model"
@@ -82,7 +94,9 @@ impl Tape {
         let batches = lowering.schedule(&fusion.groups);
         let mut program = lowering.assign_memory(&batches);
         program.dispatches = batches.iter().map(|batch| link::dispatch(&lowering, &fusion, &program, batch)).collect();
-        program.slots.retain(|handle, _| self.tensors[lowering.owner(handle.0).0].producer.is_none() || lowering.kept.contains(&handle.0));
+        program.slots.retain(|handle, _| {
+            self.tensors[lowering.owner(handle.0).0].producer.is_none() || lowering.kept.contains(&handle.0)
+        });
         Ok(program)
     }
 }

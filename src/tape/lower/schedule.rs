@@ -8,7 +8,9 @@ use super::{Lowering, fuse::Group};
 /// The workgroup arrays that kernels declare, by name: element type and length. Kernels in a dispatch overlay them.
 pub(super) fn shared_arrays<'a>(groups: &[&'a Group]) -> BTreeMap<&'a str, (&'a str, usize)> {
     let mut arrays = BTreeMap::new();
-    for declaration in groups.iter().flat_map(|group| group.kernel.body.lines()).filter_map(|line| line.strip_prefix("#shared ")) {
+    for declaration in
+        groups.iter().flat_map(|group| group.kernel.body.lines()).filter_map(|line| line.strip_prefix("#shared "))
+    {
         let &[name, element, len] = &declaration.split(' ').collect::<Vec<_>>()[..] else {
             panic!("expected `#shared NAME TYPE LENGTH`, found {declaration:?}")
         };
@@ -21,7 +23,9 @@ pub(super) fn shared_arrays<'a>(groups: &[&'a Group]) -> BTreeMap<&'a str, (&'a 
 impl Lowering<'_> {
     fn conflict(&self, a: &Group, b: &Group) -> bool {
         let overlap = |x: &BTreeSet<usize>, y: &BTreeSet<usize>| {
-            x.iter().any(|&tensor| y.contains(&self.owner(tensor).0) || self.overlapping(tensor).any(|part| y.contains(&part)))
+            x.iter().any(|&tensor| {
+                y.contains(&self.owner(tensor).0) || self.overlapping(tensor).any(|part| y.contains(&part))
+            })
         };
         overlap(&a.writes, &b.reads) || overlap(&a.reads, &b.writes) || overlap(&a.writes, &b.writes)
     }

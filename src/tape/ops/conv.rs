@@ -49,7 +49,9 @@ impl Tape {
         self.gemms.insert(self.nodes.len(), gemm);
         if gemm.product == Product::Pooled {
             let shape = Window::HALVE.output(conv.output()).into();
-            return self.record(shader, [x, b], [shape; 2], move |[x, w]| Window::HALVE.max(&conv.forward(x, w), conv.output()))[0];
+            return self.record(shader, [x, b], [shape; 2], move |[x, w]| {
+                Window::HALVE.max(&conv.forward(x, w), conv.output())
+            })[0];
         }
         let forward = gemm.product == Product::Forward;
         let shape = if forward { conv.output() } else { conv.filter() };
@@ -71,7 +73,15 @@ impl Tape {
         let flipped = self.apply(shader, [w], [size, size, outputs, inputs], move |[w]| flip_filter(w, conv.filter()));
         let [_, height, width, _] = Conv { stride: 1, ..conv }.output();
         let dense = if stride == 1 { dy } else { self.dilate(dy, stride, [height, width]) };
-        let back = Conv { height, width, inputs: outputs, outputs: inputs, stride: 1, padding: size as isize - 1 - padding, ..conv };
+        let back = Conv {
+            height,
+            width,
+            inputs: outputs,
+            outputs: inputs,
+            stride: 1,
+            padding: size as isize - 1 - padding,
+            ..conv
+        };
         let dx = self.product(Gemm { conv: back, product: Product::Forward }, dense, flipped);
         [(x, dx), (w, self.product(Gemm { conv, product: Product::WeightGradient }, x, dy))]
     }
@@ -80,8 +90,11 @@ impl Tape {
     fn conv_of_upsampled(&mut self, x: Tensor, w: Tensor) -> Tensor {
         let ([batch, height, width, _], filter @ [size, _, inputs, outputs]) = (x.image(), w.image());
         let (folded, shift) = folded_size(size);
-        let shader = move |entry| shader!("filter", entry, size, inputs, outputs, folded, shift).vector(in_fours(outputs));
-        let small = self.apply(shader("fold_filter"), [w], [folded, folded, inputs, 4 * outputs], move |[w]| fold_filter(w, filter));
+        let shader =
+            move |entry| shader!("filter", entry, size, inputs, outputs, folded, shift).vector(in_fours(outputs));
+        let small = self.apply(shader("fold_filter"), [w], [folded, folded, inputs, 4 * outputs], move |[w]| {
+            fold_filter(w, filter)
+        });
         self.backward(small, move |tape, d| {
             [(w, tape.apply(shader("fold_filter_backward"), [d], filter, move |[d]| fold_filter_backward(d, filter)))]
         });

@@ -19,7 +19,12 @@ impl Tape {
     /// Eq. 5 for each element of x. `heads` has three times its channels: the μ's, the α's, then the β's.
     pub fn gg_log_density(&mut self, x: Tensor, heads: Tensor) -> Tensor {
         let channels = x.channels();
-        assert!(heads.shape == x.shape.with_channels(3 * channels), "heads {} do not fit values {}", heads.shape, x.shape);
+        assert!(
+            heads.shape == x.shape.with_channels(3 * channels),
+            "heads {} do not fit values {}",
+            heads.shape,
+            x.shape
+        );
         let y = self.apply(shader!("gg", "gg_log_density", channels), [x, heads], x.shape, move |[x, heads]| {
             Gg::all(heads, channels).iter().zip(x).map(|(gg, &x)| gg.log_density(x)).collect()
         });
@@ -41,18 +46,28 @@ impl Tape {
         let (channels, stream, clock) = (heads.channels() / 3, self.stream(), self.clock());
         let shape = heads.shape.with_channels(channels);
         let draws = move |heads: &[f64], log_y: Vec<f64>, sign: Vec<f64>| {
-            [Gg::all(heads, channels).iter().enumerate().map(|(i, gg)| gg.sample(log_y[i], sign[i])).collect(), log_y, sign]
+            [
+                Gg::all(heads, channels).iter().enumerate().map(|(i, gg)| gg.sample(log_y[i], sign[i])).collect(),
+                log_y,
+                sign,
+            ]
         };
         let shapes = move |heads: &[f64]| Gg::all(heads, channels).into_iter().map(|gg| 1.0 / gg.shape);
         let shader = shader!("gg", "gg_sample", channels, stream).over(shape.len());
         let outputs @ [z, log_y, sign] = self.record(shader, [heads, clock], [shape; 3], move |[heads, clock]| {
             let log_y = shapes(heads).enumerate().map(|(i, a)| gamma::log_draw(a, random::key(clock, stream, i)));
-            let sign = (0..shape.len()).map(|i| (0.5 - random::uniform(random::key(clock, stream | 1 << 31, i))[0]).signum());
+            let sign =
+                (0..shape.len()).map(|i| (0.5 - random::uniform(random::key(clock, stream | 1 << 31, i))[0]).signum());
             draws(heads, log_y.collect(), sign.collect())
         });
         self.hold(move |now, was, drawn| {
             let moves = shapes(was[0]).zip(shapes(now[0])).zip(drawn[1]);
-            draws(now[0], moves.map(|((was, now), &log_y)| at_same_quantile(log_y, was, now)).collect(), drawn[2].to_vec()).into()
+            draws(
+                now[0],
+                moves.map(|((was, now), &log_y)| at_same_quantile(log_y, was, now)).collect(),
+                drawn[2].to_vec(),
+            )
+            .into()
         });
         self.backward(z, move |tape, dz| {
             let shader = shader!("gg", "gg_sample_backward", channels).over(shape.len());
@@ -68,10 +83,13 @@ impl Tape {
     /// The logarithm of a draw from Gamma(shape, 1) for each element, with the implicit gradient.
     pub fn gamma_log_draw(&mut self, shape: Tensor) -> Tensor {
         let (stream, clock) = (self.stream(), self.clock());
-        let log_y = self.apply(shader!("gg", "gamma_log_draw", stream), [shape, clock], shape.shape, move |[shape, clock]| {
-            shape.iter().enumerate().map(|(i, &a)| gamma::log_draw(a, random::key(clock, stream, i))).collect()
+        let log_y =
+            self.apply(shader!("gg", "gamma_log_draw", stream), [shape, clock], shape.shape, move |[shape, clock]| {
+                shape.iter().enumerate().map(|(i, &a)| gamma::log_draw(a, random::key(clock, stream, i))).collect()
+            });
+        self.hold(|now, was, drawn| {
+            vec![(0..now[0].len()).map(|i| at_same_quantile(drawn[0][i], was[0][i], now[0][i])).collect()]
         });
-        self.hold(|now, was, drawn| vec![(0..now[0].len()).map(|i| at_same_quantile(drawn[0][i], was[0][i], now[0][i])).collect()]);
         self.backward(log_y, move |tape, d| {
             let slope = tape.gamma_log_gradient(shape, log_y);
             [(shape, tape.multiply(d, slope))]

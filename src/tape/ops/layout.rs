@@ -88,7 +88,10 @@ impl Tape {
         let y = self.apply(shader("upsample").cheap(), [x], output, move |[x]| layout::upsample(x, input));
         self.origins.insert(y, Origin::Upsampled(x));
         self.backward(y, move |tape, dy| {
-            [(x, tape.apply(shader("upsample_backward"), [dy], input, move |[dy]| layout::upsample_backward(dy, input)))]
+            [(
+                x,
+                tape.apply(shader("upsample_backward"), [dy], input, move |[dy]| layout::upsample_backward(dy, input)),
+            )]
         })
     }
 

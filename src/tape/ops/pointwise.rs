@@ -56,7 +56,8 @@ impl Tape {
 
     /// gain · x + shift.
     pub fn affine(&mut self, x: Tensor, gain: f64, shift: f64) -> Tensor {
-        let y = self.pointwise(shader!("pointwise", "affine", gain, shift).vector(true), [x], move |[x]| gain * x + shift);
+        let y =
+            self.pointwise(shader!("pointwise", "affine", gain, shift).vector(true), [x], move |[x]| gain * x + shift);
         self.backward(y, move |tape, dy| [(x, tape.affine(dy, gain, 0.0))])
     }
 
@@ -66,6 +67,13 @@ impl Tape {
         self.backward(y, move |tape, dy| {
             let half = tape.multiply(dy, x);
             [(x, tape.affine(half, 2.0, 0.0))]
+        })
+    }
+
+    /// x to a power, for x ≥ 0. It has no gradient.
+    pub fn power(&mut self, x: Tensor, exponent: f64) -> Tensor {
+        self.pointwise(shader!("pointwise", "power", exponent).vector(true), [x], move |[x]| {
+            x.max(1e-12).powf(exponent)
         })
     }
 

@@ -9,9 +9,13 @@ use crate::{
 
 fn pool_shader(entry: &str, window: Window, input: [usize; 4]) -> Shader {
     let (Window { size, stride, padding }, [_, height, width, channels]) = (window, input);
-    assert!(stride > 0 && padding < size && size <= height.min(width) + 2 * padding, "{window:?} does not fit images {input:?}");
+    assert!(
+        stride > 0 && padding < size && size <= height.min(width) + 2 * padding,
+        "{window:?} does not fit images {input:?}"
+    );
     let [_, out_height, out_width, _] = window.output(input);
-    shader!("pool", entry, size, stride, padding, height, width, channels, out_height, out_width).vector(in_fours(channels))
+    shader!("pool", entry, size, stride, padding, height, width, channels, out_height, out_width)
+        .vector(in_fours(channels))
 }
 
 impl Tape {
@@ -29,7 +33,13 @@ impl Tape {
         self.backward(y, move |tape, dy| [(x, tape.max_pool_backward(dy, choice, window, input))])
     }
 
-    pub(super) fn max_pool_backward(&mut self, dy: Tensor, choice: Tensor, window: Window, input: [usize; 4]) -> Tensor {
+    pub(super) fn max_pool_backward(
+        &mut self,
+        dy: Tensor,
+        choice: Tensor,
+        window: Window,
+        input: [usize; 4],
+    ) -> Tensor {
         let shader = pool_shader("max_pool_backward", window, input);
         self.apply(shader, [dy, choice], input, move |[dy, choice]| window.max_backward(dy, choice, input))
     }

@@ -24,7 +24,8 @@ impl Tape {
         let (rows, channels) = (x.as_rows().batch(), x.channels());
         let tiling = Columns::new(&self.target, rows, channels);
         let shader = tiling.launch(shader!("reduce", "sum_columns", tiling => tiling.constants()));
-        let partial = self.apply(shader, [x], [tiling.parts, channels], move |[x]| as_parts(sum_columns(x, channels), tiling.parts));
+        let partial = self
+            .apply(shader, [x], [tiling.parts, channels], move |[x]| as_parts(sum_columns(x, channels), tiling.parts));
         self.sum_parts(partial, [channels])
     }
 
@@ -32,7 +33,8 @@ impl Tape {
     pub(crate) fn reduce_rows(&mut self, x: Tensor, minimum: bool) -> Tensor {
         let (rows, len) = (x.batch(), x.len() / x.batch());
         let (shader, part_len) = kernels::reduce::rows(&self.target, rows, len, minimum);
-        let combine = move |part: &[f64]| if minimum { part.iter().copied().fold(f64::MAX, f64::min) } else { part.iter().sum() };
+        let combine =
+            move |part: &[f64]| if minimum { part.iter().copied().fold(f64::MAX, f64::min) } else { part.iter().sum() };
         self.apply(shader, [x], [rows, len.div_ceil(part_len)], move |[x]| {
             x.chunks(len).flat_map(|row| row.chunks(part_len)).map(combine).collect()
         })
