@@ -76,3 +76,12 @@
 #formula label_blemishes(labels, change)
     let label = $labels(i);
     return select(label, select(-1.0, 1.0, $change(i) > {{ visible }}), label == 2.0);
+
+// The same for each cell of a row. A labelled defect is at its window's centre, so it marks the four middle cells.
+#formula label_cells(*labels, change)
+    let label = $labels(i / {{ cells * cells }}u);
+    let change = $change(i);
+    let at = vec2u(i / {{ cells }}u, i) % {{ cells }}u;
+    let middle = all(at + 1u - {{ cells // 2 }}u < vec2u(2u));
+    let drawn = select(select(-1.0, 0.0, change < {{ faint }}), 1.0, change > {{ plain }});
+    return select(select(label, -1.0, label == 1.0 && !middle), drawn, label == 2.0);

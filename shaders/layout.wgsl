@@ -49,3 +49,15 @@ fn $source(i: u32) -> u32 { return $swap(i, {{ inner }}u, {{ outer }}u); }
     let near = at / {{ stride }}u;
     let source = (pixel / {{ out_height * out_width }}u * {{ height }}u + near.x) * {{ width }}u + near.y;
     return select($V(), $x(source * {{ channels }}u + i % {{ channels }}u), all(near * {{ stride }}u == at));
+
+// Each square image four times, turned anticlockwise by 0 to 3 quarters.
+#formula quarter_turns(*x)
+    let pixel = i / {{ channels }}u;
+    let turn = pixel / {{ side * side }}u % 4u;
+    var at = vec2u(pixel / {{ side }}u, pixel) % {{ side }}u;
+    at = select(at, vec2u(at.y, {{ side - 1 }}u - at.x), turn % 2u == 1u);
+    at = select(at, {{ side - 1 }}u - at, turn >= 2u);
+    return $x(((pixel / {{ 4 * side * side }}u * {{ side }}u + at.x) * {{ side }}u + at.y) * {{ channels }}u + i % {{ channels }}u);
+
+#formula turn_labels()
+    return f32(i % 4u);

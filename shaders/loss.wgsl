@@ -2,36 +2,21 @@
 // Twin: src/reference/loss.rs.
 
 // Eq. 7 with a bounded outlier term, in one workgroup. A label is 0 for an inlier, 1 for an outlier
-// and -1 for a row to ignore. `weights` is (inliers, outliers, share of inliers to set aside).
+// and -1 for a row to ignore. `weights` is (inliers, outliers).
 #kernel one_class_loss(*costs, *labels, *weights) -> loss, slopes
 {% import "common/reduce" as reduce %}
 {{ reduce.across(threads, threads, subgroups) }}
 const $ROWS = {{ rows }}u;
 
-// Whether an inlier is outside the costliest share of them, which is where pollution gathers.
-fn $trusted(row: u32, set_aside: f32) -> bool {
-    if set_aside < 1.0 { return true; }
-    let cost = $costs(row);
-    var costlier = 0.0;
-    for (var other = 0u; other < $ROWS; other++) {
-        costlier += f32($labels(other) == 0.0 && $costs(other) > cost);
-    }
-    return costlier >= set_aside;
-}
-
 fn $main(group: u32, thread: u32) {
-    var labelled = vec2f();
+    var sums = vec3f();
     for (var row = thread; row < $ROWS; row += {{ threads }}u) {
-        labelled += vec2f(vec2f($labels(row)) == vec2f(0.0, 1.0));
+        if $labels(row) == 0.0 { sums += vec3f($costs(row), 1.0, 0.0); }
+        if $labels(row) == 1.0 { sums.z += 1.0; }
     }
-    let set_aside = floor($across(labelled.x, thread) * $weights(2u));
-    let outliers = max($across(labelled.y, thread), 1.0);
-    var kept = vec2f();
-    for (var row = thread; row < $ROWS; row += {{ threads }}u) {
-        if $labels(row) == 0.0 && $trusted(row, set_aside) { kept += vec2f(1.0, $costs(row)); }
-    }
-    let inliers = max($across(kept.x, thread), 1.0);
-    let inlier_cost = $across(kept.y, thread) / inliers;
+    let inliers = max($across(sums.y, thread), 1.0);
+    let outliers = max($across(sums.z, thread), 1.0);
+    let inlier_cost = $across(sums.x, thread) / inliers;
     var penalty = 0.0;
     for (var row = thread; row < $ROWS; row += {{ threads }}u) {
         var slope = 0.0;
@@ -46,7 +31,7 @@ fn $main(group: u32, thread: u32) {
             penalty += max(shortfall, 0.0);
             slope = select(0.0, -$weights(1u) / outliers, shortfall > 0.0);
 {% endif %}
-        } else if $labels(row) == 0.0 && $trusted(row, set_aside) {
+        } else if $labels(row) == 0.0 {
             slope = $weights(0u) / inliers;
         }
         $store_slopes(row, slope);

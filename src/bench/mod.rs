@@ -1,2 +1,11 @@
+//! Timing steps and kernels, and choosing variants by their times.
+
+mod kernels;
+mod product;
 mod step;
-pub use step::*;
+mod tune;
+
+pub use kernels::{Ceilings, KernelTime, KernelTimes, time_kernels};
+pub use product::ProductBench;
+pub use step::{StepTime, Workload, time_step, trace};
+pub use tune::{Tuning, tune};

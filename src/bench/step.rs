@@ -5,9 +5,10 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use rand::RngExt;
 use serde::Serialize;
+use serde_json::json;
 
 use crate::{
-    gpu::Gpu,
+    gpu::{Dispatch, Gpu, Plan},
     kernels::{Precision, Target, gemm::Gemm},
     methods::{Architecture, Model},
     nn::{Depth, Feed, FeedShape, Mode, Network, Schedule, Site, Trainer, Weights, rng},
@@ -55,7 +56,7 @@ impl Workload {
     /// The network, its feed, the weights of Eq. 7, and the loss.
     pub fn record(&self, target: &Target) -> (Network, Feed, Tensor, Tensor) {
         let mut network = Network::new(target, Mode::Training);
-        let (feed, weights) = (Feed::record(&mut network, self.feed_shape()), network.input([3]));
+        let (feed, weights) = (Feed::record(&mut network, self.feed_shape()), network.input([2]));
         let model = Model { image_weight: 0.1, ..Model::ss_gvae(self.architecture) };
         let loss = model.loss(&mut network, feed.windows, feed.labels, weights).total;
         (network, feed, weights, loss)
@@ -81,7 +82,7 @@ impl Workload {
         let schedule = Schedule { warm_up_steps: 0, final_share: 1.0, ..Schedule::cosine(1e-3, 1) };
         for model in 0..models {
             feed.assign(&trainer.plan, model, sites.split_at(shape.sites * 3 / 4).into(), [0, self.batch / 4]);
-            trainer.plan.write(weights, model, &[0.8_f32, 0.2, 0.0]);
+            trainer.plan.write(weights, model, &[0.8_f32, 0.2]);
             trainer.initialise(model, seed.wrapping_add(model as u64), &Weights::new())?;
             trainer.begin(model, schedule, |_, _| true);
         }
@@ -150,4 +151,17 @@ pub fn time_step(
         loss,
         peak_bytes: program.bytes(),
     })
+}
+
+/// One step as a timeline in the Trace Event format, which Perfetto opens. Dispatches are timed apart and laid end to end.
+pub fn trace(plan: &Plan) -> Result<serde_json::Value> {
+    let (timings, mut now) = (plan.time()?, 0.0);
+    let event = |(dispatch, seconds): (&Dispatch, &f64)| {
+        let (start, microseconds) = (now, 1e6 * seconds);
+        now += microseconds;
+        let details = json!({ "kernels": dispatch.details, "grid": dispatch.grid, "flops": dispatch.flops, "bytes": dispatch.bytes });
+        json!({ "name": dispatch.label, "ph": "X", "pid": 1, "tid": 1, "ts": start, "dur": microseconds, "args": details })
+    };
+    let events: Vec<_> = plan.program().dispatches.iter().zip(&timings.seconds).map(event).collect();
+    Ok(json!({ "traceEvents": events, "otherData": { "clock": timings.clock } }))
 }

@@ -26,6 +26,9 @@ pub fn targets(own: &Target) -> Vec<(&'static str, Target)> {
     ]
 }
 
+/// How many of the first [`CASES`] are made of matrix products.
+pub const PRODUCT_CASES: usize = 4;
+
 /// Every operation, by name. The gradient is taken of a case's first output.
 pub const CASES: &[(&str, fn(&mut Case) -> Vec<Tensor>)] = &[
     ("convolution", any_convolution),
@@ -38,6 +41,7 @@ pub const CASES: &[(&str, fn(&mut Case) -> Vec<Tensor>)] = &[
     ("running norm", running_norm),
     ("arithmetic", arithmetic),
     ("layout", layout),
+    ("quarter turns", quarter_turns),
     ("reductions", reductions),
     ("lgamma and digamma", special_functions),
     ("Gamma draws", gamma_draws),
@@ -155,6 +159,12 @@ fn layout(case: &mut Case) -> Vec<Tensor> {
     vec![tape.first_rows(spread, batch + 1)]
 }
 
+fn quarter_turns(case: &mut Case) -> Vec<Tensor> {
+    let [batch, side, _, channels] = images(case, 1);
+    let x = case.constant([batch, side, side, channels], eighths);
+    vec![case.network.quarter_turns(x), case.network.turn_labels(batch)]
+}
+
 fn reductions(case: &mut Case) -> Vec<Tensor> {
     let (long, short) = ([case.size(1..=3), 3500 * case.channels()], [case.size(1..=900), case.channels()]);
     let ([long, short], tape) = ([long, short].map(|shape| case.uniform(shape, -0.5..1.0)), &mut case.network);
@@ -191,10 +201,10 @@ fn gg_samples(case: &mut Case) -> Vec<Tensor> {
 }
 
 fn one_class_loss(case: &mut Case) -> Vec<Tensor> {
-    let (rows, set_aside) = (case.size(1..=400), case.size(0..=1) as f64 / 4.0);
+    let rows = case.size(1..=400);
     let costs = case.uniform([rows], 0.5..4.0);
     let labels = case.constant([rows], |rng, _| f64::from(rng.random_range(-1..=1)));
-    let (weights, tape) = (case.constant([3], |_, i| [0.8, 0.2, set_aside][i]), &mut case.network);
+    let (weights, tape) = (case.constant([2], |_, i| [0.8, 0.2][i]), &mut case.network);
     let [a, b] = [OutlierPenalty::Margin(0.5), OutlierPenalty::Reciprocal]
         .map(|penalty| tape.one_class_loss(costs, labels, weights, penalty));
     vec![tape.add(a, b), a]
@@ -228,7 +238,7 @@ fn feed(case: &mut Case) -> Vec<Tensor> {
     let mut outputs = Vec::new();
     for depth in [Depth::U8, Depth::U16(16_383), Depth::F32] {
         let shape = FeedShape { batch, side, channels, depth, bytes: sites * samples * depth.bytes(), sites, jitter };
-        let feed = Feed::record(&mut case.network, shape).with_blemishes(&mut case.network);
+        let (feed, cell_labels) = Feed::record(&mut case.network, shape).with_blemishes(&mut case.network, 4);
         case.set(feed.pixels, |rng, _| {
             f64::from(if depth == Depth::F32 { rng.random::<f32>().to_bits() } else { rng.random() })
         });
@@ -236,7 +246,7 @@ fn feed(case: &mut Case) -> Vec<Tensor> {
             [i / 4 * samples, height, width, rng.random_range(0..height) << 16 | (width / 2)][i % 4] as f64
         });
         case.set(feed.quota, |_, i| [8.0, 3.0, 3.0, 2.0][i]);
-        outputs.extend([feed.windows, feed.labels, feed.picks]);
+        outputs.extend([feed.windows, feed.labels, feed.picks, cell_labels]);
     }
     outputs
 }
@@ -249,6 +259,6 @@ fn whole_loss(case: &mut Case) -> Vec<Tensor> {
     let model = Model { latent_term, image_term, draws: case.size(1..=2), ..Model::ss_gvae(architecture) };
     let x = case.constant([8, 16, 16, architecture.channels], |rng, _| rng.random());
     let (labels, weights) =
-        (case.constant([8], |_, row| f64::from(row >= 6)), case.constant([3], |_, i| [0.8, 0.2, 0.0][i]));
+        (case.constant([8], |_, row| f64::from(row >= 6)), case.constant([2], |_, i| [0.8, 0.2][i]));
     vec![model.loss(&mut case.network, x, labels, weights).total]
 }

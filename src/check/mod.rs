@@ -6,7 +6,7 @@
 mod cases;
 
 use anyhow::{Result, ensure};
-pub use cases::{CASES, convolution, targets};
+pub use cases::{CASES, PRODUCT_CASES, convolution, targets};
 use rand::RngExt;
 
 use crate::{

@@ -63,6 +63,15 @@ impl Variant {
         if matches!(self, Self::Matrices { .. }) { Precision::F16 } else { Precision::F32 }
     }
 
+    /// Whether it is of a form that `target` would be given, at either precision.
+    pub fn suits(self, target: &Target) -> bool {
+        match self {
+            Self::Registers { .. } => target.capabilities.software,
+            Self::Tiles { .. } => !target.capabilities.software,
+            Self::Matrices { .. } => true,
+        }
+    }
+
     /// Every variant that `target` can run, of all forms and both precisions.
     pub fn all(target: &Target) -> Vec<Self> {
         let capabilities = target.capabilities;
@@ -117,6 +126,12 @@ pub struct Gemm {
 }
 
 impl Gemm {
+    /// A convolution's output, data gradient and weight gradient.
+    pub fn directions(&conv: &Conv) -> [Self; 3] {
+        [(conv, Product::Forward), (conv.reversed(), Product::Forward), (conv, Product::WeightGradient)]
+            .map(|(conv, product)| Self { conv, product })
+    }
+
     /// Names it in tables and stored tunings.
     pub fn key(&self) -> String {
         let Conv { batch, height, width, inputs, outputs, size, stride, padding } = self.conv;
@@ -139,6 +154,11 @@ impl Gemm {
     pub fn sizes(&self) -> [usize; 3] {
         let ((pixels, taps), n) = (self.pixels_and_taps(), self.conv.outputs);
         if self.product == Product::WeightGradient { [taps, n, pixels] } else { [pixels, n, taps] }
+    }
+
+    /// Its multiplications and additions.
+    pub fn flops(&self) -> u64 {
+        2 * self.sizes().iter().map(|&size| size as u64).product::<u64>()
     }
 
     /// Whether one thread can make each whole sum, as pooling needs.
@@ -183,15 +203,13 @@ impl Gemm {
         (groups.max(target.busy_groups() / 2) * span * per_step) as f64 * barriers
     }
 
-    /// The variants worth timing on `target`, the most promising first.
+    /// The variants worth timing on `target`, the tuned or else the most promising one first.
     pub fn candidates(&self, target: &Target) -> Vec<Variant> {
         let mut candidates = Variant::all(target);
-        candidates.retain(|variant| match variant {
-            Variant::Matrices { .. } => target.precision == Precision::F16,
-            Variant::Registers { .. } => target.precision == Precision::F32 && target.capabilities.software,
-            Variant::Tiles { .. } => target.precision == Precision::F32 && !target.capabilities.software,
-        });
-        candidates.sort_by(|&a, &b| self.cost(target, a).total_cmp(&self.cost(target, b)));
+        candidates.retain(|variant| variant.suits(target) && variant.precision() == target.precision);
+        let tuned = target.tuned.get(&self.tuning_key(target.precision));
+        let cost = |variant: &Variant| if tuned == Some(variant) { 0.0 } else { self.cost(target, *variant) };
+        candidates.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
         candidates
     }
 
@@ -202,9 +220,7 @@ impl Gemm {
 
     /// The variant that it gets on `target`.
     pub fn variant(&self, target: &Target) -> Variant {
-        let tuned = target.tuned.get(&self.tuning_key(target.precision)).copied();
-        let usable = tuned.filter(|variant| Variant::all(target).contains(variant));
-        target.forced.or(usable).unwrap_or_else(|| self.candidates(target)[0])
+        target.forced.unwrap_or_else(|| self.candidates(target)[0])
     }
 
     /// Its shader, and the number of partial results that this stores.
@@ -234,7 +250,7 @@ impl Gemm {
             self.key(),
             if splits > 1 { format!(", {splits} splits") } else { String::new() }
         );
-        shader.flops = 2 * (m * n) as u64 * k as u64;
+        shader.flops = self.flops();
         (shader.grid(tiles_m * tiles_n * splits, threads), splits)
     }
 }

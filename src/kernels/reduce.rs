@@ -59,7 +59,7 @@ pub fn rows(target: &Target, rows: usize, len: usize, minimum: bool) -> (Shader,
     let part_len = if len < 8 * shortest { len } else { wanted.clamp(shortest, LONGEST_LOOP * threads) };
     let parts = len.div_ceil(part_len);
     let lanes = part_len.div_ceil(2 * width).next_power_of_two().min(threads);
-    let subgroups = target.capabilities.subgroup_sizes.is_some();
+    let subgroups = target.subgroup_sums;
     let shader =
         shader!("reduce", "reduce_rows", rows, len, parts, part_len, width, lanes, threads, subgroups, minimum);
     (shader.vector(width == 4).grid((rows * parts).div_ceil(threads / lanes), threads), part_len)

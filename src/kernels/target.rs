@@ -35,6 +35,10 @@ pub struct Target {
     pub precision: Precision,
     /// Without fusion, each operation is a dispatch of its own and none is rewritten.
     pub fuse: bool,
+    /// Whether kernels that do not depend on each other may share a dispatch.
+    pub share_dispatches: bool,
+    /// Whether sums across a workgroup use subgroup operations.
+    pub subgroup_sums: bool,
     /// The winners of `gvae tune`, by [`Gemm::key`](super::gemm::Gemm::key).
     pub tuned: Arc<BTreeMap<String, Variant>>,
     /// One variant for every matrix product, to test or time it.
@@ -49,7 +53,16 @@ impl Target {
 
     /// The default variants for these capabilities, in f32.
     pub fn new(capabilities: Capabilities) -> Self {
-        Self { capabilities, precision: Precision::F32, fuse: true, tuned: Arc::default(), forced: None }
+        let subgroup_sums = capabilities.subgroup_sizes.is_some();
+        Self {
+            capabilities,
+            precision: Precision::F32,
+            fuse: true,
+            share_dispatches: true,
+            subgroup_sums,
+            tuned: Arc::default(),
+            forced: None,
+        }
     }
 
     /// A GPU with nothing beyond WebGPU's defaults.

@@ -70,6 +70,7 @@ pub struct Port {
 #[derive(Clone, Debug)]
 pub struct Shader {
     pub(crate) name: String,
+    pub(crate) constants: Value,
     pub(crate) note: String,
     pub(crate) form: Form,
     pub(crate) inputs: Vec<Port>,
@@ -105,7 +106,7 @@ impl Shader {
         let header = lines.next().unwrap_or_else(|| panic!("the shader has no section `{entry}`"));
         let body = lines.take_while(|line| form(line).is_none());
         let section: String = std::iter::once(header).chain(body).flat_map(|line| [line, "\n"]).collect();
-        let text = render(entry, &section, constants);
+        let text = render(entry, &section, constants.clone());
 
         let mut lines = text.lines().filter(|line| !line.trim().is_empty() && !line.trim().starts_with("//"));
         let (form, signature) = lines.next().and_then(form).expect("the section starts with its header");
@@ -120,6 +121,7 @@ impl Shader {
         };
         Self {
             name: entry.to_owned(),
+            constants,
             note: String::new(),
             form,
             inputs: names(inputs).into_iter().map(port).collect(),

@@ -90,6 +90,8 @@ pub struct Encoding {
 pub struct Loss {
     /// Eq. 7.
     pub total: Tensor,
+    /// What the encoder made of the batch.
+    pub encoding: Encoding,
     /// The logarithms of the Gamma draws, and the signs.
     pub noise: Option<[Tensor; 2]>,
 }
@@ -202,7 +204,7 @@ impl Model {
         let encoding = self.encode(network, x);
         if self.latent_term == LatentTerm::Classes {
             let costs = network.cross_entropy(encoding.mean, labels);
-            return Loss { total: network.mean(costs), noise: None };
+            return Loss { total: network.mean(costs), encoding, noise: None };
         }
         let rows = self.draws * x.batch();
         let [x, labels, heads] = [x, labels, encoding.heads].map(|each| network.tile(each, each.shape.with(0, rows)));
@@ -235,6 +237,6 @@ impl Model {
             network.affine(loss, self.image_weight, 0.0)
         });
         let total = [latent, image].into_iter().flatten().reduce(|a, b| network.add(a, b));
-        Loss { total: total.expect("a model has a latent term or an image term"), noise }
+        Loss { total: total.expect("a model has a latent term or an image term"), encoding, noise }
     }
 }

@@ -92,7 +92,7 @@ impl Adam {
         let largest_scale = f64::from(Self::loss_scales(target.precision).1);
         let shader = shader!(
             "adam", "adam_prepare", parts => squares.len(), threads => target.threads(), beta1 => BETA1, beta2 => BETA2,
-            subgroups => target.capabilities.subgroup_sizes.is_some(), growth_interval => GROWTH_INTERVAL,
+            subgroups => target.subgroup_sums, growth_interval => GROWTH_INTERVAL,
             largest_scale, history => Self::HISTORY
         );
         let inputs = [squares, loss, schedule, state, loss_scale, clock, history];

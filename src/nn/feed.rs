@@ -5,13 +5,17 @@ use crate::{
     kernels::shader,
     reference::{
         feed::{self, SYNTHETIC},
-        loss::{IGNORED, OUTLIER},
+        loss::{IGNORED, INLIER, OUTLIER},
+        pool::Window,
     },
     tape::{Tape, Tensor},
 };
 
 /// The least root-mean-square change that makes a blemished window an outlier.
 const VISIBLE_CHANGE: f64 = 0.008;
+
+/// A cell that changed less than the first is normal, and one that changed more than the second is a defect.
+const CELL_CHANGES: [f64; 2] = [0.004, 0.025];
 
 /// How a sample is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,16 +116,17 @@ impl Feed {
         Self { windows, labels, picks, pixels, sites, quota }
     }
 
-    /// The same feed with synthetic defects drawn on its synthetic rows.
-    pub fn with_blemishes(self, tape: &mut Tape) -> Self {
+    /// The same feed with synthetic defects drawn on its synthetic rows, and a label for each cell of each window.
+    pub fn with_blemishes(self, tape: &mut Tape, cell: usize) -> (Self, Tensor) {
         let (shape @ [_, side, _, channels], clock, stream) = (self.windows.image(), tape.clock(), tape.stream());
         let shader = shader!("feed", "blemish", side, channels, stream);
         let windows = tape.apply(shader, [self.windows, self.labels, clock], shape, move |inputs| {
             feed::blemish(inputs, shape, stream)
         });
         let difference = tape.subtract(windows, self.windows);
-        let (change, visible) =
-            (tape.squared_norms(difference), VISIBLE_CHANGE.powi(2) * (side * side * channels) as f64);
+        let squares = tape.square(difference);
+        let changes = tape.mean_pool(squares, Window { size: cell, stride: cell, padding: 0 });
+        let (change, visible) = (tape.sum_rows(changes), VISIBLE_CHANGE.powi(2) * changes.flatten().channels() as f64);
         let labels = tape.pointwise(
             shader!("feed", "label_blemishes", visible),
             [self.labels, change],
@@ -131,7 +136,20 @@ impl Feed {
                 other => other,
             },
         );
-        Self { windows, labels, ..self }
+        let (cells, [faint, plain]) = (side / cell, CELL_CHANGES.map(|change| change * change * channels as f64));
+        let (shader, change) = (shader!("feed", "label_cells", cells, faint, plain), tape.sum_rows(changes.as_rows()));
+        let cell_labels = tape.apply(shader, [self.labels, change], change.shape, move |[labels, change]| {
+            let middle = |at: usize| at + 1 == cells / 2 || at == cells / 2;
+            let label = |([row, y, x], &change): ([usize; 3], &f64)| match labels[row] {
+                SYNTHETIC if change > plain => OUTLIER,
+                SYNTHETIC if change < faint => INLIER,
+                OUTLIER if middle(y) && middle(x) => OUTLIER,
+                INLIER => INLIER,
+                _ => IGNORED,
+            };
+            crate::reference::indices([labels.len(), cells, cells]).zip(change).map(label).collect()
+        });
+        (Self { windows, labels, ..self }, cell_labels)
     }
 
     /// Sets a model's sites, and how many rows of each batch are synthetic and how many are its outliers.

@@ -37,6 +37,20 @@ impl Conv {
         [self.size, self.size, self.inputs, self.outputs]
     }
 
+    /// The convolution whose output is this one's data gradient, from the flipped filter and the output's gradient with its stride undone.
+    pub fn reversed(&self) -> Self {
+        let [_, height, width, _] = Self { stride: 1, ..*self }.output();
+        Self {
+            height,
+            width,
+            inputs: self.outputs,
+            outputs: self.inputs,
+            stride: 1,
+            padding: self.size as isize - 1 - self.padding,
+            ..*self
+        }
+    }
+
     /// Calls `visit(x, w, y)` with the offsets of each input value, its row of the filter, and its output pixel.
     fn each_product(&self, mut visit: impl FnMut(usize, usize, usize)) {
         let [batch, out_height, out_width, _] = self.output();

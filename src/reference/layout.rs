@@ -36,3 +36,11 @@ pub fn dilate(x: &[f64], [_, height, width, channels]: [usize; 4], output: [usiz
     };
     indices(output).map(value).collect()
 }
+
+/// For each value of a square image's four anticlockwise quarter turns, the offset of its source.
+pub fn quarter_turns([batch, side, _, channels]: [usize; 4]) -> impl Iterator<Item = usize> {
+    indices([batch, 4, side, side, channels]).map(move |[image, turns, y, x, c]| {
+        let (y, x) = (0..turns).fold((y, x), |(y, x), _| (x, side - 1 - y));
+        ((image * side + y) * side + x) * channels + c
+    })
+}

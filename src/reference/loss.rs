@@ -25,10 +25,7 @@ pub fn one_class(
     penalty: OutlierPenalty,
 ) -> [Vec<f64>; 2] {
     let rows = |label: f64| -> Vec<usize> { (0..costs.len()).filter(|&row| labels[row] == label).collect() };
-    let (unlabelled, outliers) = (rows(INLIER), rows(OUTLIER));
-    let set_aside = (unlabelled.len() as f32 * weights[2] as f32) as usize;
-    let costlier = |row: usize| unlabelled.iter().filter(|&&other| anchor[other] > anchor[row]).count();
-    let inliers: Vec<usize> = unlabelled.iter().copied().filter(|&row| costlier(row) >= set_aside).collect();
+    let (inliers, outliers) = (rows(INLIER), rows(OUTLIER));
     let inlier_cost = inliers.iter().map(|&row| anchor[row]).sum::<f64>() / inliers.len().max(1) as f64;
 
     let (mut loss, mut slopes) = (0.0, vec![0.0; costs.len()]);

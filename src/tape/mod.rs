@@ -158,6 +158,12 @@ impl Tape {
         self.record(shader, inputs, [output.into()], move |values| [reference(values)])[0]
     }
 
+    /// The operations that `wanted` needs, in order: each one's shader, inputs and first output.
+    pub fn operations(&self, wanted: &[Tensor]) -> impl Iterator<Item = (&Shader, &[Tensor], Tensor)> {
+        let nodes = self.needed(wanted).into_iter().map(|node| &self.nodes[node]);
+        nodes.filter_map(|node| Some((&node.shader, &node.inputs[..], *node.outputs.first()?)))
+    }
+
     /// Declares that an operation's output holds integers.
     pub fn as_words(&mut self, output: Tensor) -> Tensor {
         self.tensors[output.id].element = Element::Word;

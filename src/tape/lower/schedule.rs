@@ -51,7 +51,12 @@ impl Lowering<'_> {
         let mut batches = Vec::new();
         while let Some(&first) = waiting.first() {
             let mut batch = vec![first];
-            for (position, &group) in waiting.iter().enumerate().skip(1).filter(|_| self.tape.target.fuse) {
+            for (position, &group) in waiting
+                .iter()
+                .enumerate()
+                .skip(1)
+                .filter(|_| self.tape.target.fuse && self.tape.target.share_dispatches)
+            {
                 if !waiting[..position].iter().rev().any(|earlier| self.conflict(earlier, group)) {
                     batch.push(group);
                     if !self.fit_together(&batch) {

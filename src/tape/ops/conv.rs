@@ -68,20 +68,11 @@ impl Tape {
 
     /// The data gradient is itself a convolution: of the output's gradient with the flipped filter.
     fn conv_backward(&mut self, conv: Conv, x: Tensor, w: Tensor, dy: Tensor) -> [(Tensor, Tensor); 2] {
-        let Conv { inputs, outputs, size, stride, padding, .. } = conv;
+        let Conv { inputs, outputs, size, stride, .. } = conv;
         let shader = shader!("filter", "flip_filter", size, inputs, outputs);
         let flipped = self.apply(shader, [w], [size, size, outputs, inputs], move |[w]| flip_filter(w, conv.filter()));
-        let [_, height, width, _] = Conv { stride: 1, ..conv }.output();
-        let dense = if stride == 1 { dy } else { self.dilate(dy, stride, [height, width]) };
-        let back = Conv {
-            height,
-            width,
-            inputs: outputs,
-            outputs: inputs,
-            stride: 1,
-            padding: size as isize - 1 - padding,
-            ..conv
-        };
+        let back = conv.reversed();
+        let dense = if stride == 1 { dy } else { self.dilate(dy, stride, [back.height, back.width]) };
         let dx = self.product(Gemm { conv: back, product: Product::Forward }, dense, flipped);
         [(x, dx), (w, self.product(Gemm { conv, product: Product::WeightGradient }, x, dy))]
     }

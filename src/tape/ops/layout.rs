@@ -17,7 +17,7 @@ impl Tape {
         if shape.len() == len {
             return x.reshape(shape);
         }
-        let shader = shader!("layout", "tile", len).vector(in_fours(len)).cheap();
+        let shader = shader!("layout", "tile", len, times => shape.len() / len).vector(in_fours(len)).cheap();
         let y = self.apply(shader, [x], shape, move |[x]| x.repeat(shape.len() / len));
         self.backward(y, move |tape, dy| [(x, tape.sum_columns(dy.reshape([shape.len() / len, len])))])
     }
@@ -92,6 +92,23 @@ impl Tape {
                 x,
                 tape.apply(shader("upsample_backward"), [dy], input, move |[dy]| layout::upsample_backward(dy, input)),
             )]
+        })
+    }
+
+    /// Each square image four times, turned by 0 to 3 quarters. It has no gradient.
+    pub fn quarter_turns(&mut self, x: Tensor) -> Tensor {
+        let input @ [batch, side, width, channels] = x.image();
+        assert!(side == width, "images {} are not square", x.shape);
+        let shader = shader!("layout", "quarter_turns", side, channels).vector(in_fours(channels));
+        self.apply(shader, [x], x.shape.with(0, 4 * batch), move |[x]| {
+            layout::quarter_turns(input).map(|source| x[source]).collect()
+        })
+    }
+
+    /// The turn of each image that [`Self::quarter_turns`] makes of a batch.
+    pub fn turn_labels(&mut self, batch: usize) -> Tensor {
+        self.apply(shader!("layout", "turn_labels").cheap(), [], [4 * batch], move |[]| {
+            [0.0, 1.0, 2.0, 3.0].repeat(batch)
         })
     }
 

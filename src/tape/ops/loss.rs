@@ -17,7 +17,7 @@ impl Tape {
     }
 
     /// Eq. 7 for one cost per row. `labels` are those of [`loss`], and `weights` is the weight of
-    /// the inliers' mean, that of the outliers' mean, and the share of inliers to set aside.
+    /// the inliers' mean and that of the outliers' mean.
     pub fn one_class_loss(
         &mut self,
         costs: Tensor,
@@ -26,9 +26,9 @@ impl Tape {
         penalty: OutlierPenalty,
     ) -> Tensor {
         assert!(costs.shape == labels.shape, "costs {} do not fit labels {}", costs.shape, labels.shape);
-        assert!(weights.len() == 3, "expected three weights, found {}", weights.shape);
+        assert!(weights.len() == 2, "expected two weights, found {}", weights.shape);
         let margin = if let OutlierPenalty::Margin(margin) = penalty { Some(margin) } else { None };
-        let (threads, subgroups) = (self.target.threads(), self.target.capabilities.subgroup_sizes.is_some());
+        let (threads, subgroups) = (self.target.threads(), self.target.subgroup_sums);
         let shader =
             shader!("loss", "one_class_loss", rows => costs.len(), margin, threads, subgroups).grid(1, threads);
         let [total, slopes] = self.record(

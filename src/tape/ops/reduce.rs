@@ -9,7 +9,7 @@ use crate::{
 
 impl Tape {
     /// Adds up the partial results of a split reduction.
-    pub(super) fn sum_parts(&mut self, partial: Tensor, shape: impl Into<Shape>) -> Tensor {
+    pub(crate) fn sum_parts(&mut self, partial: Tensor, shape: impl Into<Shape>) -> Tensor {
         let shape = shape.into();
         let (len, parts) = (shape.len(), partial.len() / shape.len());
         if parts == 1 {

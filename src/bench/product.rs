@@ -1,0 +1,92 @@
+//! One matrix product on its own: verified, then timed.
+
+use anyhow::{Context, Result};
+use rand::RngExt;
+
+use crate::{
+    check::compare,
+    gpu::{Gpu, Plan, Timings},
+    kernels::{
+        Target,
+        gemm::{Gemm, Product, Variant},
+    },
+    nn::rng,
+    reference::{conv::Conv, pool::Window},
+    tape::Tape,
+};
+
+/// The median time of each dispatch, after one run to warm up.
+pub(super) fn median_times(plan: &Plan) -> Result<Timings> {
+    let mut runs = (0..6).map(|_| plan.time()).collect::<Result<Vec<_>>>()?.split_off(1);
+    let median = |index: usize| {
+        f64::from(crate::stats::quantile(&runs.iter().map(|run| run.seconds[index] as f32).collect::<Vec<_>>(), 0.5))
+    };
+    runs[0].seconds = (0..runs[0].seconds.len()).map(median).collect();
+    Ok(runs.swap_remove(0))
+}
+
+/// A product's operands, with enough of its result to verify a variant at any size.
+pub struct ProductBench {
+    gemm: Gemm,
+    operands: [Vec<f32>; 2],
+    expected: Vec<f64>,
+}
+
+/// Mixes each row's columns into one value, with unequal weights.
+fn mixed(matrix: &[f32], columns: usize) -> Vec<f64> {
+    matrix
+        .chunks(columns)
+        .map(|row| row.iter().zip(1..).map(|(&value, nth)| f64::from(value) * f64::from(nth).sin()).sum())
+        .collect()
+}
+
+/// The first and the last image of a batch.
+fn ends(batch: &[f32], images: usize) -> Vec<f64> {
+    let len = batch.len() / images;
+    batch[..len].iter().chain(&batch[batch.len() - len..]).map(|&value| value.into()).collect()
+}
+
+impl ProductBench {
+    /// The whole reference would take minutes on a large shape. A convolution is checked on two of
+    /// its images, and a weight gradient, which is linear in its columns, on one mix of them.
+    pub fn new(gemm: Gemm) -> Self {
+        let (conv, mut rng) = (gemm.conv, rng(0, "operands"));
+        let right = if gemm.product == Product::WeightGradient { conv.output() } else { conv.filter() };
+        let operands = [[conv.batch, conv.height, conv.width, conv.inputs], right].map(|shape| {
+            (0..shape.iter().product()).map(|_: usize| f32::from(rng.random_range(-8_i8..=8)) / 8.0).collect::<Vec<_>>()
+        });
+        let (two, wide) = (Conv { batch: 2, ..conv }, |values: &[f32]| {
+            values.iter().map(|&value| f64::from(value)).collect::<Vec<_>>()
+        });
+        let forward = || two.forward(&ends(&operands[0], conv.batch), &wide(&operands[1]));
+        let expected = match gemm.product {
+            Product::Forward => forward(),
+            Product::Pooled => Window::HALVE.max(&forward(), two.output())[0].clone(),
+            Product::WeightGradient => {
+                Conv { outputs: 1, ..conv }.weight_gradient(&wide(&operands[0]), &mixed(&operands[1], conv.outputs))
+            }
+        };
+        Self { gemm, operands, expected }
+    }
+
+    /// Verifies a variant, and returns its time, with that of adding up its splits, and the bytes that it must move.
+    pub fn time(&self, gpu: &Gpu, target: &Target, variant: Variant) -> Result<(f64, u64)> {
+        let (conv, mut tape) = (self.gemm.conv, Tape::new(&Target { forced: Some(variant), ..target.clone() }));
+        let [x, b] = self.operands.each_ref().map(|operand| tape.input([operand.len()]));
+        let y = tape.product(self.gemm, x, b);
+        let mut plan = Plan::new(gpu, tape.lower(&[y], 1)?)?;
+        plan.write(x, 0, &self.operands[0]);
+        plan.write(b, 0, &self.operands[1]);
+        plan.poison();
+        plan.run(1)?;
+        let result: Vec<f32> = plan.read(y, 0)?;
+        let found = if self.gemm.product == Product::WeightGradient {
+            mixed(&result, conv.outputs)
+        } else {
+            ends(&result, conv.batch)
+        };
+        compare(&[found], std::slice::from_ref(&self.expected), 1e-4)
+            .with_context(|| format!("{variant} is wrong for {}", self.gemm.key()))?;
+        Ok((median_times(&plan)?.seconds.iter().sum(), 4 * (x.len() + b.len() + y.len()) as u64))
+    }
+}

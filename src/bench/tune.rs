@@ -1,0 +1,105 @@
+//! Choosing variants by timing them, and keeping the choice for an adapter and its driver.
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{ProductBench, Workload, kernels::other_kernels};
+use crate::{
+    files,
+    gpu::Gpu,
+    kernels::{
+        Precision, Target,
+        gemm::{Gemm, Variant},
+    },
+    progress::Progress,
+};
+
+/// A variant has to be this much faster to replace the default, or noise would decide.
+const MARGIN: f64 = 0.97;
+
+/// What `gvae tune` found on one adapter.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tuning {
+    /// The default for training.
+    pub precision: Precision,
+    /// Whether sums across a workgroup are faster without subgroup operations.
+    pub tree_sums: bool,
+    /// The fastest variant of each product that was timed.
+    pub variants: BTreeMap<String, Variant>,
+}
+
+impl Tuning {
+    /// Its file. A new driver gets a new one.
+    pub fn path(gpu: &Gpu) -> Result<PathBuf> {
+        let identity = format!("{} {}", gpu.adapter(), env!("CARGO_PKG_VERSION"));
+        Ok(files::cache_folder()?.join(format!("tuning-{}.json", &blake3::hash(identity.as_bytes()).to_hex()[..16])))
+    }
+
+    /// The stored one, if there is one.
+    pub fn load(gpu: &Gpu) -> Result<Option<Self>> {
+        let Some(path) = Self::path(gpu).ok().filter(|path| path.exists()) else { return Ok(None) };
+        let read = || anyhow::Ok(serde_json::from_slice(&std::fs::read(&path)?)?);
+        read().with_context(|| format!("cannot read {}; delete it, or run `gvae tune`", path.display()))
+    }
+
+    /// Stores it.
+    pub fn save(&self, gpu: &Gpu) -> Result<()> {
+        files::replace(&Self::path(gpu)?, serde_json::to_vec_pretty(self)?)
+    }
+
+    /// The target with these choices.
+    pub fn target(&self, gpu: &Gpu) -> Result<Target> {
+        let default = Target::of(gpu);
+        Target {
+            tuned: Arc::new(self.variants.clone()),
+            subgroup_sums: default.subgroup_sums && !self.tree_sums,
+            ..default
+        }
+        .with_precision(self.precision)
+    }
+}
+
+/// Verifies and times the first `variants` variants of each product at `precision`, and adds the winners to `tuning`.
+/// A variant that gives a wrong result on this adapter is reported, and cannot win.
+pub fn tune(
+    gpu: &Gpu,
+    tuning: &mut Tuning,
+    products: &[Gemm],
+    precision: Precision,
+    variants: usize,
+    progress: &dyn Progress,
+) -> Result<()> {
+    let target = Target::of(gpu).with_precision(precision)?;
+    progress.begin(&format!("tuning {precision} products"), products.len());
+    for (index, gemm) in products.iter().enumerate() {
+        let (bench, mut best) = (ProductBench::new(*gemm), None::<(f64, Variant)>);
+        for variant in gemm.candidates(&target).into_iter().take(variants) {
+            match bench.time(gpu, &target, variant) {
+                Ok((seconds, _)) if best.is_none_or(|(so_far, _)| seconds < MARGIN * so_far) => {
+                    best = Some((seconds, variant))
+                }
+                Ok(_) => {}
+                Err(error) => progress.note(&format!("{error:#}")),
+            }
+        }
+        tuning.variants.insert(
+            gemm.tuning_key(precision),
+            best.with_context(|| format!("no variant works for {}", gemm.key()))?.1,
+        );
+        progress.advance(index + 1)?;
+    }
+    if precision == Precision::F32 && target.subgroup_sums {
+        let with = other_kernels(gpu, &target, Workload::SMALL)?;
+        let without = other_kernels(gpu, &Target { subgroup_sums: false, ..target }, Workload::SMALL)?;
+        tuning.tree_sums = with
+            .iter()
+            .zip(without)
+            .filter(|(with, _)| with.1)
+            .map(|(with, without)| MARGIN * with.2 - without.2)
+            .sum::<f64>()
+            > 0.0;
+    }
+    Ok(())
+}

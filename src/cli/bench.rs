@@ -1,0 +1,194 @@
+use std::{path::PathBuf, time::Instant};
+
+use anyhow::{Context as _, Result};
+use clap::{Args, Subcommand};
+use gvae::{
+    bench::{self, KernelTimes, Workload},
+    files,
+    kernels::{Target, gemm::Gemm},
+    reference::conv::Conv,
+    report,
+};
+
+use crate::{
+    context::Context,
+    terminal::{print, print_json},
+    values::{convolution, within, workload},
+};
+
+/// Times a training step, or its kernels.
+#[derive(Subcommand)]
+pub enum Command {
+    Step(Step),
+    Kernels(Kernels),
+}
+
+/// Times the reference training step, the one in benches/peers/.
+#[derive(Args)]
+#[command(after_help = "Examples:
+  gvae bench step --workload small --models 32
+  gvae bench step --workload 3,64,16,32,37 --explain")]
+pub struct Step {
+    /// small, paper, large, or CHANNELS,SIDE,WIDTH,LATENT,BATCH; a side is rounded up to a multiple of 16, as `train` does
+    #[arg(long, default_value = "paper", value_parser = workload)]
+    workload: Workload,
+    /// Independent models in the same dispatches
+    #[arg(long, default_value_t = 1, value_parser = within(1_usize..=4096))]
+    models: usize,
+    /// Steps in each of five rounds [default: half a second's worth]
+    #[arg(long, value_parser = within(1_usize..=1_000_000))]
+    steps: Option<usize>,
+    /// Makes each operation a dispatch of its own
+    #[arg(long)]
+    unfused: bool,
+    /// Prints the plan and does not time it: each dispatch, its shapes, and what was fused into it
+    #[arg(long, conflicts_with_all = ["json", "trace"])]
+    explain: bool,
+    /// Writes a timeline that Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// Prints JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// Which matrix products to time.
+#[derive(Args)]
+pub struct Shapes {
+    /// A convolution of your own, in all three directions: BATCH,HEIGHT,WIDTH,INPUTS,OUTPUTS,KERNEL[,STRIDE]
+    #[arg(long, value_parser = convolution)]
+    pub shape: Vec<Conv>,
+    /// How many variants of each product to time, the most promising first
+    #[arg(long, default_value_t = 4, value_parser = within(1_usize..=100))]
+    pub variants: usize,
+}
+
+impl Shapes {
+    /// The products of these shapes and of `workloads`, each once.
+    pub fn products(&self, workloads: &[Workload], target: &Target) -> Vec<Gemm> {
+        let all = self
+            .shape
+            .iter()
+            .flat_map(Gemm::directions)
+            .chain(workloads.iter().flat_map(|workload| workload.products(target)));
+        let mut seen = std::collections::HashSet::new();
+        all.filter(|gemm| seen.insert(gemm.key())).collect()
+    }
+}
+
+/// Times each kernel and variant, against the ceilings of this adapter.
+#[derive(Args)]
+#[command(after_help = "Examples:
+  gvae bench kernels --json > before.json
+  gvae bench kernels --compare before.json --roofline roofline.svg
+  gvae bench kernels --shape 32,56,56,64,64,3 --variants 12")]
+pub struct Kernels {
+    /// As for `bench step` [default: paper, unless there is a --shape]
+    #[arg(long, value_parser = workload)]
+    workload: Option<Workload>,
+    #[command(flatten)]
+    shapes: Shapes,
+    /// Prints JSON, which --compare reads
+    #[arg(long)]
+    json: bool,
+    /// Shows each kernel's speed relative to a saved run
+    #[arg(long, value_name = "FILE", conflicts_with = "json")]
+    compare: Option<PathBuf>,
+    /// Draws the roofline as SVG
+    #[arg(long, value_name = "FILE")]
+    roofline: Option<PathBuf>,
+}
+
+impl Step {
+    fn run(self, context: &Context) -> Result<()> {
+        let (start, gpu) = (Instant::now(), context.gpu()?);
+        let target = Target { fuse: !self.unfused, ..context.target(&gpu)? };
+        let mut trainer = self.workload.trainer(&gpu, &target, self.models, context.seed)?;
+        if self.explain {
+            return print(trainer.plan.program());
+        }
+        let time = bench::time_step(&gpu, &mut trainer, target.precision, start, self.steps)?;
+        self.trace.iter().try_for_each(|path| files::replace(path, bench::trace(&trainer.plan)?.to_string()))?;
+        if self.json {
+            return print_json(&time);
+        }
+        print(format_args!(
+            "step        {:.3} ms in {}, {} dispatches",
+            time.step_ms, time.precision, time.dispatches
+        ))?;
+        print(format_args!("first step  {:.2} s", time.first_step_s))?;
+        print(format_args!(
+            "memory      {:.1} MiB for {} x {} parameters",
+            time.peak_bytes as f64 / 1_048_576.0,
+            time.models,
+            time.parameters
+        ))
+    }
+}
+
+impl Kernels {
+    fn run(self, context: &Context) -> Result<()> {
+        let read = |path: &PathBuf| anyhow::Ok(serde_json::from_slice::<KernelTimes>(&std::fs::read(path)?)?);
+        let saved = self
+            .compare
+            .as_ref()
+            .map(|path| read(path).with_context(|| format!("cannot read {}", path.display())))
+            .transpose()?;
+        let (gpu, workload) =
+            (context.gpu()?, self.workload.or(self.shapes.shape.is_empty().then_some(Workload::PAPER)));
+        let target = context.target(&gpu)?;
+        let times = bench::time_kernels(
+            &gpu,
+            &target,
+            &self.shapes.products(workload.as_slice(), &target),
+            workload,
+            self.shapes.variants,
+            &context.terminal,
+        )?;
+        context.terminal.clear();
+        self.roofline.iter().try_for_each(|path| files::replace(path, report::roofline(&times)?))?;
+        if self.json {
+            return print_json(&times);
+        }
+        let ceilings = times.ceilings;
+        print(format_args!(
+            "ceilings: {:.0} GFLOP/s in f32, {:.1} GB/s. Clock: {:?}. * marks what a step uses.",
+            ceilings.gflops, ceilings.gbytes_per_s, times.clock
+        ))?;
+        print(format_args!(
+            "{:>10} {:>8} {:>7} {:>6} {:>6}  {:22} kernel",
+            "µs",
+            "GFLOP/s",
+            "GB/s",
+            "share",
+            if saved.is_some() { "speed" } else { "" },
+            "variant"
+        ))?;
+        times.kernels.iter().try_for_each(|time| {
+            let before = saved
+                .iter()
+                .flat_map(|saved| &saved.kernels)
+                .find(|other| (&other.kernel, &other.variant) == (&time.kernel, &time.variant));
+            let speed =
+                before.map(|before| format!("{:.2}x", before.microseconds / time.microseconds)).unwrap_or_default();
+            let variant = format!("{}{}", if time.chosen { "* " } else { "  " }, time.variant);
+            print(format_args!(
+                "{:10.1} {:8.1} {:7.1} {:5.0}% {speed:>6}  {variant:22} {}",
+                time.microseconds,
+                time.gflops,
+                time.gbytes_per_s,
+                100.0 * time.share,
+                time.kernel
+            ))
+        })
+    }
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result<()> {
+        match self {
+            Self::Step(command) => command.run(context),
+            Self::Kernels(command) => command.run(context),
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The options of every command, and the device that they open.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::Args;
+use gvae::{
+    bench::Tuning,
+    data::find_images,
+    gpu::{Adapter, Checks, Gpu},
+    kernels::{Precision, Target},
+    methods::{Checkpoint, Pretrained, Session},
+    progress::Progress,
+};
+
+use crate::terminal::Terminal;
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Context {
+    /// The adapter: its number in `gvae devices`, or part of its name [default: the first]
+    #[arg(long, global = true, env = "GVAE_ADAPTER")]
+    adapter: Option<String>,
+    /// Fixes every random choice
+    #[arg(long, global = true, default_value_t = 0)]
+    pub seed: u64,
+    /// Of matrix products in training; scoring is always f32 [default: f32, unless `gvae tune` chose f16]
+    #[arg(long, global = true)]
+    precision: Option<Precision>,
+    #[arg(skip)]
+    pub terminal: Terminal,
+}
+
+impl Context {
+    /// Opens the adapter, and says which it is.
+    pub fn open(&self, checks: Checks) -> Result<Gpu> {
+        let adapter = Adapter::find(self.adapter.as_deref())?;
+        self.terminal.note(&format!("adapter: {adapter}"));
+        Gpu::open(adapter, checks)
+    }
+
+    pub fn gpu(&self) -> Result<Gpu> {
+        self.open(Checks::Off)
+    }
+
+    /// The tuned kernels, at the precision that was asked for.
+    pub fn target(&self, gpu: &Gpu) -> Result<Target> {
+        let target = Tuning::load(gpu)?.unwrap_or_default().target(gpu)?;
+        target.with_precision(self.precision.unwrap_or(target.precision))
+    }
+
+    pub fn session<'a>(&'a self, gpu: &'a Gpu) -> Result<Session<'a>> {
+        Ok(Session { target: self.target(gpu)?, ..Session::new(gpu, &self.terminal) })
+    }
+
+    /// Makes and saves the model at `out`, with a checkpoint beside it until that is done.
+    pub fn checkpointed<T>(
+        &self,
+        gpu: &Gpu,
+        out: &Path,
+        resume: bool,
+        make: impl FnOnce(&mut Session<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.terminal.stop_gently()?;
+        let mut session =
+            Session { checkpoint: Some(Checkpoint::beside(out, resume, &self.terminal)?), ..self.session(gpu)? };
+        let made = make(&mut session)?;
+        session.checkpoint.into_iter().for_each(Checkpoint::discard);
+        self.terminal.clear();
+        self.terminal.note(&format!("saved {}", out.display()));
+        Ok(made)
+    }
+
+    /// The images in files and folders. One that cannot be listed is reported as broken.
+    pub fn images(&self, paths: &[PathBuf]) -> Vec<PathBuf> {
+        paths
+            .iter()
+            .flat_map(|path| find_images(path).inspect_err(|error| self.terminal.broken(error)))
+            .flatten()
+            .collect()
+    }
+}
+
+#[derive(Args)]
+pub struct Features {
+    /// Uses a pretrained network's features: `resnet18`, downloaded once from Hugging Face, or a safetensors file of its weights
+    #[arg(long, value_name = "resnet18|FILE")]
+    features: Option<PathBuf>,
+}
+
+impl Features {
+    pub fn load(&self, context: &Context) -> Result<Option<Pretrained>> {
+        let load = |source: &Path| {
+            if source == "resnet18" { Pretrained::from_hub(&context.terminal) } else { Pretrained::from_file(source) }
+        };
+        self.features.as_deref().map(load).transpose()
+    }
+}

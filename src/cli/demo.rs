@@ -1,0 +1,45 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::Args;
+use gvae::{
+    data::benchmarks::sample,
+    detector::{Detector, Folders, Options},
+    progress::Progress,
+};
+
+use crate::{context::Context, eval};
+
+/// Trains, evaluates and reports on a sample of Fashion-MNIST that is inside the program.
+#[derive(Args)]
+pub struct Demo {
+    /// The folder for the images, the model and the report
+    #[arg(long, default_value = "gvae-demo", value_name = "DIR")]
+    out: PathBuf,
+}
+
+/// Writes the sample's images, and returns its training and test folders.
+pub fn unpack(folder: &Path) -> Result<[Folders; 2]> {
+    Ok(sample::unpack(folder)?.map(|[normal, abnormal]| Folders {
+        normal: vec![normal],
+        abnormal: vec![abnormal],
+        masks: None,
+    }))
+}
+
+impl Demo {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let (gpu, model) = (context.gpu()?, self.out.join("model.safetensors"));
+        context.terminal.note(
+            "Fashion-MNIST (Zalando Research, MIT licence). Ankle boots are normal. Training sees a few bags as anomalies, and the test has all nine other classes.",
+        );
+        let [training, test] = unpack(&self.out)?;
+        let detector = context.checkpointed(&gpu, &model, false, |session| {
+            let detector = Detector::train(session, &training, &Options { seed: context.seed, ..Options::default() })?;
+            detector.save(&model).map(|()| detector)
+        })?;
+        let metrics = eval::measure(&context.session(&gpu)?, &detector, &test, Some(&self.out.join("report.html")))?;
+        context.terminal.clear();
+        eval::print_metrics(&metrics)
+    }
+}

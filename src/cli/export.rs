@@ -1,0 +1,30 @@
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use gvae::{detector::Detector, files};
+
+/// Writes the whole detector as ONNX, from resizing to the threshold.
+#[derive(Args)]
+#[command(after_help = "Example:\n  gvae export model.safetensors --onnx model.onnx")]
+pub struct Export {
+    /// From `gvae train`
+    model: PathBuf,
+    /// The file to write
+    #[arg(long, value_name = "FILE")]
+    onnx: PathBuf,
+}
+
+impl Export {
+    pub fn run(self) -> Result<()> {
+        let detector = Detector::load(&self.model)?;
+        ensure!(
+            files::kind_of(&self.onnx).is_err(),
+            "{} is a gvae model, and the export would replace it",
+            self.onnx.display()
+        );
+        files::replace(&self.onnx, detector.to_onnx()?)?;
+        crate::terminal::tell(format_args!("saved {}", self.onnx.display()));
+        Ok(())
+    }
+}

@@ -1,0 +1,178 @@
+//! Finding a concept from a few examples: the paper's landscape learning, and the default.
+
+use std::{collections::HashMap, path::PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use rand::seq::IndexedRandom;
+use rayon::prelude::*;
+
+use crate::{
+    nn::{Array, Rng},
+    stats::{ascending, mean_shift::Clusters, projection::Principal, quantile, squared_distance},
+};
+
+/// Landscape learning fits its classifier to this many points of each side.
+const PROTOTYPES: usize = 100;
+const MOST_DIMENSIONS: usize = 64;
+const WHITENING_FLOOR: f32 = 1.0;
+/// Each example is moved to the mean of this share of the collection, its nearest.
+const EXPANSION: f64 = 0.01;
+
+/// Indices of points.
+#[derive(Clone, Debug, Default)]
+pub struct Examples {
+    /// Of the concept. There is at least one.
+    pub like: Vec<usize>,
+    /// Not of the concept.
+    pub unlike: Vec<usize>,
+}
+
+/// The index of each file, under the one name that all its spellings share.
+fn by_real_path(paths: &[PathBuf]) -> HashMap<PathBuf, usize> {
+    paths.iter().enumerate().filter_map(|(index, path)| Some((path.canonicalize().ok()?, index))).collect()
+}
+
+impl Examples {
+    /// A collection's files, then those of `examples` that are not among them. An example that cannot be read is an error.
+    pub fn joined(collection: &[PathBuf], examples: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let (mut paths, mut known) = (collection.to_vec(), by_real_path(collection));
+        for example in examples {
+            crate::data::decode(example)?;
+            known.entry(example.canonicalize()?).or_insert_with(|| {
+                paths.push(example.clone());
+                paths.len() - 1
+            });
+        }
+        Ok(paths)
+    }
+
+    /// The places of some files among others.
+    pub fn among(paths: &[PathBuf], like: &[PathBuf], unlike: &[PathBuf]) -> Result<Self> {
+        let known = by_real_path(paths);
+        let place = |path: &PathBuf| {
+            known
+                .get(&path.canonicalize()?)
+                .copied()
+                .with_context(|| format!("the example {} cannot be read", path.display()))
+        };
+        let examples = Self {
+            like: like.iter().map(place).collect::<Result<_>>()?,
+            unlike: unlike.iter().map(place).collect::<Result<_>>()?,
+        };
+        for &index in &examples.like {
+            ensure!(
+                !examples.unlike.contains(&index),
+                "{} is both an example and a counter-example",
+                paths[index].display()
+            );
+        }
+        Ok(examples)
+    }
+}
+
+/// How well a point fits a concept.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Found {
+    /// Higher is more like the examples.
+    pub score: f32,
+    /// Whether it is taken to be of the concept.
+    pub matches: bool,
+}
+
+fn least_distance(point: &[f32], others: &Array) -> f32 {
+    others.rows().map(|other| squared_distance(point, other)).fold(f32::MAX, f32::min).sqrt()
+}
+
+/// The paper's method, for the points in `asked`. The clusters that hold an example supply
+/// in-class points and the others out-of-class points, and the nearer kind decides.
+pub fn landscape(
+    points: &Array,
+    clusters: &Clusters,
+    examples: &Examples,
+    asked: &[usize],
+    rng: &mut Rng,
+) -> Vec<Found> {
+    let held: Vec<usize> = examples.like.iter().map(|&example| clusters.labels[example]).collect();
+    let others =
+        (0..points.shape[0]).filter(|point| !examples.like.contains(point) && !examples.unlike.contains(point));
+    let (inside, outside): (Vec<usize>, Vec<usize>) = others.partition(|&point| held.contains(&clusters.labels[point]));
+    let [inside, outside] = [(inside, &examples.like), (outside, &examples.unlike)]
+        .map(|(side, given)| points.select(side.sample(rng, PROTOTYPES).chain(given).copied()));
+    let judge = |&point: &usize| {
+        let [near, far] = [&inside, &outside].map(|side| least_distance(points.row(point), side));
+        Found { score: far / (near + far).max(1e-30), matches: near < far }
+    };
+    asked.par_iter().map(judge).collect()
+}
+
+/// The default method. It compares directions in a whitened space of descriptors, where each
+/// example stands for its neighbourhood, and takes a fixed share of the collection.
+pub struct Finder {
+    points: Array,
+}
+
+impl Finder {
+    /// The share that suits a concept which is about a tenth of its collection.
+    pub const SHARE: f64 = 0.25;
+
+    /// For a collection's descriptors.
+    pub fn new(descriptors: &Array) -> Self {
+        let (mean, count) = (descriptors.mean_row(), descriptors.shape[0]);
+        let squares = Array::matrix(
+            descriptors.rows().flat_map(|row| row.iter().zip(&mean).map(|(x, mean)| (x - mean).powi(2))).collect(),
+            mean.len(),
+        );
+        let deviations: Vec<f32> = squares.mean_row().iter().map(|variance| variance.sqrt().max(1e-6)).collect();
+        let standard = Array::matrix(
+            descriptors
+                .rows()
+                .flat_map(|row| row.iter().zip(&deviations).map(|(x, deviation)| x / deviation))
+                .collect(),
+            mean.len(),
+        );
+        let principal = Principal::of(&standard.select((0..count).step_by(count.div_ceil(20_000))));
+        let mut points = principal.project(&standard, mean.len().min(MOST_DIMENSIONS));
+        for point in points.values.chunks_mut(mean.len().min(MOST_DIMENSIONS)) {
+            point
+                .iter_mut()
+                .zip(&principal.variances)
+                .for_each(|(x, variance)| *x /= (variance + WHITENING_FLOOR).sqrt());
+            let norm = point.iter().map(|x| x * x).sum::<f32>().sqrt().max(1e-12);
+            point.iter_mut().for_each(|x| *x /= norm);
+        }
+        Self { points }
+    }
+
+    fn squares_from(&self, centre: &[f32]) -> Vec<f32> {
+        self.points.rows().map(|point| squared_distance(point, centre)).collect()
+    }
+
+    /// Each point's likeness to the examples, from 0 to 1: a soft maximum over their neighbourhoods.
+    fn likeness(&self, examples: &[usize]) -> Vec<f32> {
+        let mut likeness = vec![0.0; self.points.shape[0]];
+        for &example in examples {
+            let nearest = ascending(&self.squares_from(self.points.row(example)))
+                .into_iter()
+                .take((likeness.len() as f64 * EXPANSION).ceil() as usize);
+            let squares = self.squares_from(&self.points.select(nearest).mean_row());
+            likeness
+                .iter_mut()
+                .zip(squares)
+                .for_each(|(likeness, square)| *likeness += (-2.0 * square).exp() / examples.len() as f32);
+        }
+        likeness
+    }
+
+    /// Judges every point. The matches are the likest `share`, less any that are more like the counter-examples.
+    pub fn find(&self, examples: &Examples, share: f64) -> Vec<Found> {
+        let mut scores = self.likeness(&examples.like);
+        let bar = quantile(&scores, 1.0 - share);
+        if !examples.unlike.is_empty() {
+            let excess = self.likeness(&examples.unlike).into_iter().map(|against| (against - bar).max(0.0));
+            scores.iter_mut().zip(excess).for_each(|(score, excess)| *score -= excess);
+        }
+        examples.like.iter().for_each(|&example| scores[example] = 1.0);
+        examples.unlike.iter().for_each(|&example| scores[example] = -1.0);
+        scores.into_iter().map(|score| Found { score, matches: score >= bar }).collect()
+    }
+}

@@ -1,0 +1,240 @@
+//! Fitting, saving and running the two-stage autoencoder.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use rand::seq::SliceRandom;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Embedding,
+    autoencoder::{self, CODE, SIDE},
+};
+use crate::{
+    data::{ImageStore, Preprocessing, Resize, Survey, each_in_order},
+    files::{self, Kind},
+    methods::{Backbone, Learner, Phase, Pretrained, Session, Spot},
+    nn::{Array, Feed, Network, Weights, rng},
+    stats::projection::Principal,
+    tape::Tensor,
+};
+
+const FEWEST_IMAGES: usize = 10;
+const SPECTRUM: usize = 16;
+/// The second stage learns from at most this many codes.
+const MOST_CODES: usize = 50_000;
+
+/// What a user can choose.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The latent dimension.
+    pub latent: usize,
+    /// Steps of the first stage, unless they follow from the collection. The second takes twice as many.
+    pub steps: Option<usize>,
+    /// A pretrained network to take the first stage's place.
+    pub pretrained: Option<Pretrained>,
+    /// Of every random choice.
+    pub seed: u64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { latent: 3, steps: None, pretrained: None, seed: 0 }
+    }
+}
+
+/// Everything about a concepts model but its weights.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Description {
+    /// From a file to a working image.
+    pub preprocessing: Preprocessing,
+    /// Whether the code is ResNet-18's.
+    pub pretrained: bool,
+    /// The latent dimension.
+    pub latent: usize,
+    /// The share of the code's variance along each of its first principal axes.
+    pub spectrum: Vec<f32>,
+    /// The steps of its first stage.
+    pub steps: usize,
+    /// The number of images that it was fitted to.
+    pub images: usize,
+    /// Of every random choice.
+    pub seed: u64,
+    /// The adapter that it was fitted on.
+    pub adapter: String,
+}
+
+/// A fitted two-stage autoencoder.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Concepts {
+    /// Its settings.
+    pub description: Description,
+    /// Both stages'.
+    pub weights: Weights,
+}
+
+fn everything(store: &ImageStore) -> Vec<Spot> {
+    Spot::middles(store, &Vec::from_iter(0..store.len()))
+}
+
+fn train(session: &mut Session<'_>, store: &ImageStore, phase: &Phase<'_>, seed: u64) -> Result<Learner> {
+    let mut learner = [Learner { seed, inliers: everything(store), ..Learner::default() }];
+    session.train(store, phase, &mut learner)?;
+    learner[0].sound().cloned()
+}
+
+impl Description {
+    fn side(pretrained: bool) -> Resize {
+        Resize::Square(if pretrained { Pretrained::WHOLE_SIDE } else { SIDE })
+    }
+
+    /// Trains a second stage on codes.
+    pub(super) fn second_stage(&self, session: &mut Session<'_>, codes: &Array) -> Result<Learner> {
+        let loss = |network: &mut Network, feed: Feed, _: Tensor| {
+            let [_, decoded] = autoencoder::reduce(network, feed.windows, self.latent);
+            autoencoder::squared_error(network, decoded, feed.windows)
+        };
+        train(
+            session,
+            &ImageStore::of_vectors(codes)?,
+            &Phase { batch: 128, ..Phase::new("stage 2", &self.latent, &loss, 1, 2 * self.steps) },
+            self.seed,
+        )
+    }
+
+    /// The latent points of codes, and the codes that are decoded from those.
+    pub(super) fn reduce(&self, session: &Session<'_>, weights: &Weights, codes: &Array) -> Result<Vec<Array>> {
+        let store = ImageStore::of_vectors(codes)?;
+        session.predict(&store, (&everything(&store), 1), weights, |network, x| {
+            autoencoder::reduce(network, x, self.latent).into()
+        })
+    }
+}
+
+impl Concepts {
+    /// Learns from images, and never from their names. Returns the model and those images' embedding.
+    pub fn fit(session: &mut Session<'_>, paths: &[PathBuf], options: &Options) -> Result<(Self, Embedding)> {
+        ensure!((1..=64).contains(&options.latent), "the latent dimension must be from 1 to 64");
+        ensure!(
+            options.steps.is_none_or(|steps| (10..=1_000_000).contains(&steps)),
+            "the steps must be from 10 to 1000000"
+        );
+        ensure!(
+            paths.len() >= FEWEST_IMAGES,
+            "fitting needs at least {FEWEST_IMAGES} images, and there are {}",
+            paths.len()
+        );
+        let preprocessing =
+            Preprocessing::new(&Survey::of(paths, session.progress)?, Description::side(options.pretrained.is_some()));
+        let (store, steps, seed) = (
+            preprocessing.read_all(paths, session.progress)?,
+            options.steps.unwrap_or((paths.len() / 8).clamp(300, 3000)),
+            options.seed,
+        );
+        let weights = match &options.pretrained {
+            Some(pretrained) => pretrained.weights(true),
+            None => {
+                let loss = |network: &mut Network, feed: Feed, _: Tensor| {
+                    let [.., code] = autoencoder::encode_image(network, feed.windows);
+                    let decoded = autoencoder::decode_image(network, code, store.channels);
+                    autoencoder::squared_error(network, decoded, feed.windows)
+                };
+                train(
+                    session,
+                    &store,
+                    &Phase { batch: 32, rate: 4e-3, ..Phase::new("stage 1", &(), &loss, SIDE, steps) },
+                    seed,
+                )?
+                .weights
+            }
+        };
+        let (pretrained, adapter) = (options.pretrained.is_some(), session.gpu.adapter().to_string());
+        let description = Description {
+            preprocessing,
+            pretrained,
+            latent: options.latent,
+            spectrum: Vec::new(),
+            steps,
+            images: paths.len(),
+            seed,
+            adapter,
+        };
+        let mut concepts = Self { description, weights };
+
+        let [code, descriptors] = concepts.first_stage(session, &store)?;
+        let mut order = Vec::from_iter(0..paths.len());
+        order.shuffle(&mut rng(seed, "codes"));
+        let sample = code.select(order.into_iter().take(MOST_CODES));
+        let variances = Principal::of(&sample).variances;
+        let total: f32 = variances.iter().sum();
+        ensure!(total > 1e-9, crate::methods::Diverged("every image gets the same code".into()));
+        concepts.description.spectrum = variances[..SPECTRUM].iter().map(|variance| variance / total).collect();
+        concepts.weights.extend(concepts.description.second_stage(session, &sample)?.weights);
+        let latent = concepts.description.reduce(session, &concepts.weights, &code)?.remove(0);
+        Ok((concepts, Embedding { latent, code, descriptors }))
+    }
+
+    /// The codes and the descriptors of working images.
+    fn first_stage(&self, session: &Session<'_>, store: &ImageStore) -> Result<[Array; 2]> {
+        if self.description.pretrained {
+            let tiling = Pretrained::tiling(Pretrained::WHOLE_SIDE, true);
+            let maps = Backbone::new(session, tiling, store.channels, &self.weights)?.store(
+                store,
+                |image| image,
+                session.progress,
+            )?;
+            let code = Pretrained::summaries(session, &maps)?;
+            return Ok([code.clone(), code]);
+        }
+        let mut outputs = session.predict(store, (&everything(store), SIDE), &self.weights, |network, x| {
+            let blocks = autoencoder::encode_image(network, x);
+            vec![blocks[2].reshape([x.batch(), CODE]), autoencoder::describe(network, blocks)]
+        })?;
+        Ok([outputs.remove(0), outputs.remove(0)])
+    }
+
+    /// Embeds the files that can be read, and returns them. `broken` gets the error of each other one.
+    pub fn embed(
+        &self,
+        session: &Session<'_>,
+        paths: &[PathBuf],
+        broken: &mut dyn FnMut(anyhow::Error),
+    ) -> Result<(Vec<PathBuf>, Embedding)> {
+        let preprocessing = self.description.preprocessing;
+        let (mut store, mut kept) = (ImageStore::new(preprocessing.channels, preprocessing.depth()), Vec::new());
+        session.progress.begin("reading images", paths.len());
+        each_in_order(
+            paths,
+            |path| preprocessing.read(path),
+            |index, read| {
+                match read {
+                    Ok(image) => kept.push(store.push(&image).map(|_| paths[index].clone())?),
+                    Err(error) => broken(error),
+                }
+                session.progress.advance(index + 1)
+            },
+        )?;
+        ensure!(!kept.is_empty(), "none of the images can be read");
+        let [code, descriptors] = self.first_stage(session, &store)?;
+        Ok((
+            kept,
+            Embedding { latent: self.description.reduce(session, &self.weights, &code)?.remove(0), code, descriptors },
+        ))
+    }
+
+    /// Writes it as one safetensors file, atomically.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        files::save(path, Kind::Concepts, &self.description, &self.weights)
+    }
+
+    /// Reads what [`Self::save`] wrote.
+    pub fn load(path: &Path) -> Result<Self> {
+        let (description, weights) = files::load(path, Kind::Concepts, |description: &Description, _| {
+            let Description { preprocessing, pretrained, latent, steps, .. } = *description;
+            let in_range = (1..=64).contains(&latent) && (10..=1_000_000).contains(&steps);
+            ensure!(in_range && preprocessing.resize == Description::side(pretrained), "its sizes are out of range");
+            preprocessing.validate()
+        })?;
+        Ok(Self { description, weights })
+    }
+}

@@ -1,0 +1,150 @@
+//! Finding the images in folders, and looking through them before training.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::mpsc,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use image::{ImageFormat, ImageReader};
+use rayon::prelude::*;
+use walkdir::WalkDir;
+
+use super::decode;
+use crate::{nn::Depth, progress::Progress};
+
+/// Photographs in these formats are reported as unreadable, not passed over as if they were notes.
+const OTHER_IMAGE_EXTENSIONS: [&str; 7] = ["heic", "heif", "jxl", "jp2", "dng", "cr2", "nef"];
+
+fn is_image(path: &Path) -> bool {
+    let extension = path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).unwrap_or_default();
+    let by_contents = || -> Result<bool> {
+        let reader = ImageReader::open(path)?.with_guessed_format()?;
+        // BMP's signature is two letters, which a text can start with too.
+        Ok(match reader.format().filter(ImageFormat::reading_enabled) {
+            Some(ImageFormat::Bmp) => reader.into_dimensions().is_ok(),
+            format => format.is_some(),
+        })
+    };
+    ImageFormat::from_extension(&extension).is_some()
+        || OTHER_IMAGE_EXTENSIONS.contains(&extension.as_str())
+        || by_contents().unwrap_or(false)
+}
+
+/// The images under a folder in order of their names, without hidden files. A file stands for itself.
+pub fn find_images(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.metadata().with_context(|| format!("cannot read {}", path.display()))?.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
+    let mut images = Vec::new();
+    for entry in
+        walk.filter_entry(|entry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b"."))
+    {
+        match entry {
+            Ok(entry) => {
+                images.extend(entry.file_type().is_file().then(|| entry.into_path()).filter(|path| is_image(path)))
+            }
+            // A dangling link is reported with the broken images if it is named like one.
+            Err(error) if error.path().is_some_and(|path| path.is_symlink()) => {
+                images.extend(error.path().filter(|path| is_image(path)).map(Path::to_owned))
+            }
+            Err(error) => return Err(error).with_context(|| format!("cannot read {}", path.display())),
+        }
+    }
+    ensure!(!images.is_empty(), "there are no images in {}", path.display());
+    Ok(images)
+}
+
+/// An image's mask: at its own place under `masks.1` as it has under `masks.0`, or in MVTec's `ground_truth`.
+pub fn find_mask(image: &Path, masks: Option<(&Path, &Path)>) -> Option<PathBuf> {
+    let folder = match masks {
+        Some((images, masks)) => masks.join(image.parent()?.strip_prefix(images).unwrap_or(Path::new(""))),
+        None => {
+            std::path::absolute(image).ok()?.ancestors().nth(3)?.join("ground_truth").join(image.parent()?.file_name()?)
+        }
+    };
+    let stem = folder.join(image.file_stem()?);
+    let endings = ["_mask", ""]
+        .into_iter()
+        .flat_map(|suffix| ["png", "PNG", "bmp", "tif", "tiff"].map(|extension| format!("{suffix}.{extension}")));
+    endings.map(|ending| crate::files::with_suffix(&stem, &ending)).find(|mask| mask.is_file() && mask != image)
+}
+
+/// Applies `make` to the items on all cores, a few ahead of `take`, which gets the results in order.
+pub fn each_in_order<I: Sync, T: Send>(
+    items: &[I],
+    make: impl Fn(&I) -> T + Sync,
+    mut take: impl FnMut(usize, T) -> Result<()>,
+) -> Result<()> {
+    let ahead = 4 * rayon::current_num_threads();
+    let (sender, results) = mpsc::sync_channel(1);
+    std::thread::scope(|scope| {
+        let make = &make;
+        scope.spawn(move || {
+            items
+                .chunks(ahead)
+                .try_for_each(|chunk| sender.send(chunk.par_iter().map(make).collect::<Vec<_>>()))
+                .is_ok()
+        });
+        results.into_iter().flatten().enumerate().try_for_each(|(index, result)| take(index, result))
+    })
+}
+
+/// What a collection is like.
+#[derive(Clone, Debug)]
+pub struct Survey {
+    /// Each image's height and width.
+    pub sizes: Vec<[usize; 2]>,
+    /// A hash of each image's pixels.
+    pub hashes: Vec<blake3::Hash>,
+    /// 3 if any image has colour, else 1.
+    pub channels: usize,
+    /// The highest level in any 16-bit image.
+    pub highest_16_bit: Option<u16>,
+}
+
+impl Survey {
+    /// Decodes every file. If some are broken, the error lists them all.
+    pub fn of(paths: &[PathBuf], progress: &dyn Progress) -> Result<Self> {
+        let describe = |path: &PathBuf| {
+            let image = decode(path)?;
+            let hash =
+                blake3::Hasher::new().update(&(image.width as u64).to_le_bytes()).update(&image.bytes).finalize();
+            let highest = (image.depth != Depth::U8).then(|| image.levels().fold(0.0, f32::max) as u16);
+            anyhow::Ok((image.size(), hash, image.channels, highest))
+        };
+        let (mut survey, mut broken) =
+            (Self { sizes: Vec::new(), hashes: Vec::new(), channels: 1, highest_16_bit: None }, Vec::new());
+        progress.begin("checking images", paths.len());
+        each_in_order(paths, describe, |index, described| {
+            match described {
+                Ok((size, hash, channels, highest)) => {
+                    survey.sizes.push(size);
+                    survey.hashes.push(hash);
+                    survey.channels = survey.channels.max(channels);
+                    survey.highest_16_bit = survey.highest_16_bit.max(highest);
+                }
+                Err(error) => broken.push(format!("\n  {error:#}")),
+            }
+            progress.advance(index + 1)
+        })?;
+        if !broken.is_empty() {
+            bail!("{} of {} images cannot be read:{}", broken.len(), paths.len(), broken.concat());
+        }
+        Ok(survey)
+    }
+
+    /// For each image, the index of the first that has the same pixels.
+    pub fn originals(&self) -> Vec<usize> {
+        let mut first = HashMap::new();
+        self.hashes.iter().enumerate().map(|(index, hash)| *first.entry(hash).or_insert(index)).collect()
+    }
+
+    /// The size of the image with the median area.
+    pub fn typical_size(&self) -> [usize; 2] {
+        let mut sizes = self.sizes.clone();
+        *sizes.select_nth_unstable_by_key(self.sizes.len() / 2, |&[height, width]| (height * width, height)).1
+    }
+}

@@ -1,0 +1,136 @@
+//! From a decoded image to the one that a network sees.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::{Image, ImageStore, Survey, decode, each_in_order};
+use crate::{nn::Depth, progress::Progress};
+
+/// How images are brought to their working size.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resize {
+    /// Every image becomes a square of this side.
+    Square(usize),
+    /// Images keep their shape.
+    Scaled {
+        /// The short and the long side of a typical training image.
+        typical: [usize; 2],
+        /// Working pixels for each of its pixels.
+        scale: f64,
+    },
+}
+
+impl Resize {
+    /// Working sides are multiples of this.
+    pub const GRAIN: usize = 8;
+    /// Aspect ratios within this factor count as the same.
+    pub const SAME_SHAPE: f64 = 1.02;
+
+    /// An image of the typical shape is taken for the same view at another resolution, and gets the
+    /// typical working size. Any other is taken for another view, and keeps the typical scale.
+    pub fn working_size(self, [height, width]: [usize; 2]) -> [usize; 2] {
+        match self {
+            Self::Square(side) => [side; 2],
+            Self::Scaled { typical: [short, long], scale } => {
+                let shape = (height.max(width) * short) as f64 / (height.min(width) * long) as f64;
+                let zoom = if shape.max(1.0 / shape) <= Self::SAME_SHAPE {
+                    short as f64 / height.min(width) as f64
+                } else {
+                    1.0
+                };
+                [height, width].map(|side| {
+                    ((side as f64 * (zoom * scale) / Self::GRAIN as f64 + 0.5) as usize).max(1) * Self::GRAIN
+                })
+            }
+        }
+    }
+}
+
+/// Everything that is done to an image before the network.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Preprocessing {
+    /// 1 or 3.
+    pub channels: usize,
+    /// For a model of 16-bit images, the level that stands for white.
+    pub white: Option<u16>,
+    /// The working size.
+    pub resize: Resize,
+}
+
+impl Preprocessing {
+    /// For a collection. A 16-bit file often holds 10, 12 or 14 bits, so white is the least of those ranges that fits.
+    pub fn new(survey: &Survey, resize: Resize) -> Self {
+        let white = survey
+            .highest_16_bit
+            .and_then(|highest| [0xff, 0x3ff, 0xfff, 0x3fff, 0xffff].into_iter().find(|&white| highest <= white));
+        Self { channels: survey.channels, white, resize }
+    }
+
+    /// Fails unless a file could have come from [`Self::new`].
+    pub fn validate(&self) -> Result<()> {
+        let sized = match self.resize {
+            Resize::Square(side) => (1..=1024).contains(&side),
+            Resize::Scaled { typical, scale } => {
+                typical.iter().all(|side| (1..1 << 16).contains(side)) && scale > 0.0 && scale <= 8.0
+            }
+        };
+        ensure!(sized && matches!(self.channels, 1 | 3) && self.white != Some(0), "{self:?} is out of range");
+        Ok(())
+    }
+
+    /// Working images have 16 bits, so that resizing loses nothing, and room for levels up to four times white.
+    pub fn depth(&self) -> Depth {
+        Depth::U16(self.working_white())
+    }
+
+    fn working_white(&self) -> u16 {
+        if self.white.is_some_and(|white| white < u16::MAX) { 0x3fff } else { u16::MAX }
+    }
+
+    /// A decoded image with this model's white level.
+    pub fn with_white(&self, mut image: Image) -> Result<Image> {
+        if image.depth == Depth::U16(u16::MAX) {
+            ensure!(
+                self.white.is_some() || image.levels().any(|level| level > 4095.0),
+                "it is a 16-bit image with no level over 4,095, and the model was trained on 8-bit images, so its white level is unknown; convert it as those were"
+            );
+            image.depth = Depth::U16(self.white.unwrap_or(u16::MAX));
+        }
+        Ok(image)
+    }
+
+    /// The working image.
+    pub fn apply(&self, image: Image) -> Result<Image> {
+        let (size, image) = (self.resize.working_size(image.size()), self.with_white(image)?);
+        ensure!(
+            size[0].max(size[1]) < 1 << 16 && size[0] * size[1] <= 1 << 27,
+            "its working size, {} x {}, is too large",
+            size[1],
+            size[0]
+        );
+        Ok(image.converted(size, self.channels, self.working_white()))
+    }
+
+    /// A file's working image.
+    pub fn read(&self, path: &Path) -> Result<Image> {
+        self.apply(decode(path)?).with_context(|| path.display().to_string())
+    }
+
+    /// The working images of files, in order.
+    pub fn read_all(&self, paths: &[PathBuf], progress: &dyn Progress) -> Result<ImageStore> {
+        let mut store = ImageStore::new(self.channels, self.depth());
+        progress.begin("reading images", paths.len());
+        each_in_order(
+            paths,
+            |path| self.read(path),
+            |index, read| {
+                store.push(&read?)?;
+                progress.advance(index + 1)
+            },
+        )?;
+        Ok(store)
+    }
+}

@@ -1,0 +1,178 @@
+//! Banks of normal features for the nearest-neighbour signals.
+
+use anyhow::Result;
+use rand::{RngExt, seq::index::sample};
+
+use super::{
+    Design, Layout, Signal,
+    graph::{BANKS, Output, PROJECTION},
+    scorer::Mapper,
+};
+use crate::{
+    data::ImageStore,
+    methods::{Session, ssad::pairwise},
+    nn::{Array, Predictor, Rng, Weights},
+    stats::{ascending, nearest, projection::Principal},
+};
+
+const MOST_CELLS: usize = 16_384;
+const MOST_CELLS_OF_WHOLE_IMAGES: usize = 4096;
+/// The most entries in the bank of whole images, and the most values.
+const MOST_IMAGES: [usize; 2] = [2560, 1 << 22];
+const CELLS_FOR_PROJECTION: usize = 20_000;
+/// An entry's handicap is its squared distance to the neighbour that this share of the bank is nearer than.
+const NEIGHBOURHOOD: f64 = 0.02;
+
+pub(super) struct Bank {
+    name: &'static str,
+    entries: Array,
+    handicaps: Vec<f32>,
+    /// The image that each entry came from.
+    owners: Vec<usize>,
+}
+
+impl Bank {
+    fn new(name: &'static str, width: usize) -> Self {
+        Self { name, entries: Array::matrix(Vec::new(), width), handicaps: Vec::new(), owners: Vec::new() }
+    }
+
+    fn push(&mut self, entry: &[f32], owner: usize) {
+        self.entries.values.extend(entry);
+        self.entries.shape[0] += 1;
+        self.handicaps.push(0.0);
+        self.owners.push(owner);
+    }
+
+    /// Handicaps each entry by the sparseness of its surroundings. Pollution is rarer than normal
+    /// data, so being near a polluting entry then counts for little.
+    fn discount_loners(&mut self) {
+        let distances = pairwise(&self.entries);
+        self.handicaps = distances.rows().map(|row| crate::stats::quantile(row, NEIGHBOURHOOD)).collect();
+    }
+
+    /// Its variables, with room for `capacity` entries and without those of one image.
+    pub fn weights(&self, capacity: usize, without: Option<usize>) -> Weights {
+        let mut weights = nearest::weights(self.name, &self.entries, capacity);
+        let bias = weights.get_mut(&format!("{}.bias", self.name)).expect("a bank has a bias");
+        for ((bias, handicap), &owner) in bias.values.iter_mut().zip(&self.handicaps).zip(&self.owners) {
+            *bias = if Some(owner) == without { nearest::ABSENT } else { *bias + handicap };
+        }
+        weights
+    }
+
+    pub fn holds(&self, image: usize) -> bool {
+        self.owners.contains(&image)
+    }
+
+    /// Its entries, rounded up for vec4 loads.
+    pub fn capacity(&self) -> usize {
+        self.owners.len().next_multiple_of(4)
+    }
+}
+
+/// Fills the banks of a design from normal images.
+pub(super) struct Builder<'a, 'b> {
+    pub session: &'a Session<'b>,
+    pub store: &'a ImageStore,
+    pub design: &'a mut Design,
+    pub weights: &'a mut Weights,
+    pub rng: Rng,
+}
+
+impl Builder<'_, '_> {
+    fn cells_in(&self, image: usize) -> usize {
+        self.store.size(image).iter().product::<usize>() / self.design.tiling.cell.pow(2)
+    }
+
+    /// Draws about `count` rows of an output evenly from the first images, which are in random order.
+    fn gather(&mut self, name: &'static str, output: Output, images: &[usize], count: usize) -> Result<Bank> {
+        let each = if output == Output::Summary {
+            1
+        } else {
+            self.cells_in(images[0]).min(count.div_ceil(images.len().min(32)))
+        };
+        let (images, mut bank) = (&images[..images.len().min(count.div_ceil(each))], None);
+        self.session.progress.begin("sampling features", images.len());
+        Mapper::new(self.session, self.design, self.weights, &[output])?.each(
+            self.session,
+            self.store,
+            images,
+            |image, outputs| {
+                let (width, bank) =
+                    (outputs[0].shape[2], bank.get_or_insert_with(|| Bank::new(name, outputs[0].shape[2])));
+                let rows = outputs[0].values.len() / width;
+                sample(&mut self.rng, rows, each.min(rows))
+                    .iter()
+                    .for_each(|row| bank.push(&outputs[0].values[row * width..][..width], image));
+                Ok(())
+            },
+        )?;
+        Ok(bank.expect("there is an image"))
+    }
+
+    /// Grows a coreset in one pass and flat memory: each image adds its share of cells, favouring
+    /// those that are far from the bank so far.
+    fn coreset(&mut self, images: &[usize]) -> Result<Bank> {
+        let capacity =
+            MOST_CELLS.min(images.iter().map(|&image| self.cells_in(image)).sum::<usize>().next_multiple_of(4));
+        let width = self.weights[&format!("{PROJECTION}.bias")].values.len();
+        let (mut bank, mut network, mut seen) = (Bank::new(BANKS[0], width), self.session.inference(), 0);
+        let rows = network.input([800, width]);
+        let squares = nearest::least_squares(&mut network, BANKS[0], rows, capacity);
+        let mut search = Predictor::new(self.session.gpu, &network, rows, &[squares], &bank.weights(capacity, None))?;
+        self.session.progress.begin("choosing normal features", images.len());
+        Mapper::new(self.session, self.design, self.weights, &[Output::Cells])?.each(
+            self.session,
+            self.store,
+            images,
+            |image, outputs| {
+                seen += 1;
+                let (cells, share) = (&outputs[0].values, capacity * seen / images.len() - bank.owners.len());
+                // A weighted sample without replacement (Efraimidis and Spirakis), with weights of distance⁸.
+                let key = |&square: &f32| (-(1.0 - self.rng.random::<f32>()).ln()).ln() - 4.0 * square.max(1e-12).ln();
+                let keys: Vec<f32> = search.run(cells)?[0].values.iter().map(key).collect();
+                ascending(&keys)
+                    .into_iter()
+                    .take(share)
+                    .for_each(|cell| bank.push(&cells[cell * width..][..width], image));
+                search.load(&bank.weights(capacity, None))
+            },
+        )?;
+        Ok(bank)
+    }
+
+    /// Fits the projection to the first `fitted` images, then fills the banks from all of them.
+    pub fn build(&mut self, images: &[usize], fitted: usize, discount_loners: bool) -> Result<Vec<Bank>> {
+        if !self.design.signals.contains(&Signal::Features) {
+            return Ok(Vec::new());
+        }
+        let features = self.gather(PROJECTION, Output::Features, &images[..fitted], CELLS_FOR_PROJECTION)?.entries;
+        let (matrix, bias) = Principal::of(&features).whitening(
+            features.width().min(Design::MOST_DIMENSIONS),
+            if self.design.backbone.is_some() { 10.0 } else { 0.01 },
+        );
+        self.weights.extend([(format!("{PROJECTION}.weight"), matrix), (format!("{PROJECTION}.bias"), bias)]);
+
+        let mut banks = Vec::new();
+        if self.design.layout == Layout::Patches {
+            banks.push(self.coreset(&images[..images.len().min(MOST_CELLS / 8)])?);
+        } else {
+            // Whole images may be polluted, and a coreset would seek the pollution out.
+            banks.push(self.gather(BANKS[0], Output::Cells, images, MOST_CELLS_OF_WHOLE_IMAGES)?);
+            let width = self.cells_in(images[0]) * features.width()
+                / if self.design.backbone.is_some() { self.cells_in(images[0]) } else { 1 };
+            banks.push(self.gather(
+                BANKS[1],
+                Output::Summary,
+                images,
+                MOST_IMAGES[0].min(MOST_IMAGES[1] / width).max(2),
+            )?);
+            banks.iter_mut().filter(|_| discount_loners).for_each(Bank::discount_loners);
+        }
+        for (bank, entries) in banks.iter().zip(&mut self.design.banks) {
+            *entries = bank.capacity();
+            self.weights.extend(bank.weights(*entries, None));
+        }
+        Ok(banks)
+    }
+}

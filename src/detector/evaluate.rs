@@ -1,0 +1,161 @@
+//! Measuring a detector on labelled images.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+
+use super::{Assessment, Detector, Folders, Scorer, Signal, spots::coverage};
+use crate::{
+    data::decode,
+    methods::Session,
+    nn::Array,
+    stats::roc::{Roc, auc},
+};
+
+/// The figures of an evaluation. Shares run from 0 to 1.
+#[derive(Clone, Debug, Serialize)]
+pub struct Metrics {
+    /// The area under the ROC curve.
+    pub auc: f64,
+    /// The area under the precision-recall curve.
+    pub average_precision: f64,
+    /// The share of normal images over the threshold.
+    pub false_alarm_rate: f64,
+    /// The share of abnormal images over the threshold.
+    pub recall: f64,
+    /// The AUC of the heat maps against the masks, if every abnormal image has one.
+    pub pixel_auc: Option<f64>,
+    /// The detector's.
+    pub threshold: f32,
+    /// The number of normal images.
+    pub normal: usize,
+    /// The number of abnormal images.
+    pub abnormal: usize,
+    /// The AUC of each signal alone.
+    pub signals: BTreeMap<Signal, f64>,
+}
+
+/// An image and what the detector made of it.
+#[derive(Clone, Debug)]
+pub struct Judged {
+    /// Its file.
+    pub path: PathBuf,
+    /// The detector's view.
+    pub assessment: Assessment,
+}
+
+/// A detector's results on labelled images.
+#[derive(Clone, Debug)]
+pub struct Evaluation {
+    /// The figures.
+    pub metrics: Metrics,
+    /// The normal images, then the abnormal ones.
+    pub images: [Vec<Judged>; 2],
+}
+
+/// The pixels of each class, counted by their heat, so that memory does not grow with the collection.
+struct PixelCounts(Vec<[f64; 2]>);
+
+impl PixelCounts {
+    const LEVELS: usize = 1 << 16;
+
+    fn add(&mut self, heat: &[f32], covered: Option<&[f32]>) {
+        for (pixel, value) in heat.iter().enumerate() {
+            // asinh keeps the order, and spreads the values around the threshold over most of the levels.
+            let level = ((value.asinh() / 24.0 + 0.5) * Self::LEVELS as f32) as usize;
+            self.0[level.min(Self::LEVELS - 1)][usize::from(covered.is_some_and(|covered| covered[pixel] >= 0.5))] +=
+                1.0;
+        }
+    }
+
+    fn auc(&self) -> Option<f64> {
+        let (mut normal, mut abnormal, mut wins) = (0.0, 0.0, 0.0);
+        for [plain, marked] in &self.0 {
+            wins += marked * (normal + plain / 2.0);
+            (normal, abnormal) = (normal + plain, abnormal + marked);
+        }
+        (normal * abnormal > 0.0).then(|| wins / (normal * abnormal))
+    }
+}
+
+impl Detector {
+    /// A map at another size, on the detector's one scale: 0 where it starts to show, 1 where it is at its fullest.
+    pub fn heat(&self, map: &Array, [height, width]: [usize; 2]) -> Vec<f32> {
+        let [calm, full] = self.description.heat_range;
+        let neighbours = |len: usize, cells: usize| -> Vec<(usize, usize, f32)> {
+            let place =
+                |at: usize| ((at as f32 + 0.5) * cells as f32 / len as f32 - 0.5).clamp(0.0, (cells - 1) as f32);
+            (0..len).map(place).map(|at| (at as usize, at.ceil() as usize, at.fract())).collect()
+        };
+        let (rows, columns) = (neighbours(height, map.shape[0]), neighbours(width, map.shape[1]));
+        let along = |row: usize, &(left, right, part): &(usize, usize, f32)| {
+            map.row(row)[left] * (1.0 - part) + map.row(row)[right] * part
+        };
+        let line = |&(top, bottom, part): &(usize, usize, f32)| {
+            columns.iter().map(move |column| along(top, column) * (1.0 - part) + along(bottom, column) * part)
+        };
+        rows.iter().flat_map(line).map(|value| (value - calm) / (full - calm)).collect()
+    }
+
+    /// Scores labelled images. An MVTec category stands for its test set. If any image is broken, the error lists them all.
+    pub fn evaluate(&self, session: &Session<'_>, folders: &Folders) -> Result<Evaluation> {
+        let [normal, abnormal] = folders.find("test")?;
+        let masks: Vec<Option<PathBuf>> = abnormal.iter().map(|image| folders.mask(image)).collect();
+        let masked = masks.iter().flatten().count();
+        if masked < masks.len() && (masked > 0 || folders.masks.is_some()) {
+            session.progress.note(&format!(
+                "only {masked} of {} abnormal images have masks, so there is no pixel AUC",
+                masks.len()
+            ));
+        }
+        let mut pixels = (masked == masks.len()).then(|| PixelCounts(vec![[0.0; 2]; PixelCounts::LEVELS]));
+        let (mut images, mut broken, mut done) = ([Vec::new(), Vec::new()], String::new(), 0_usize);
+        session.progress.begin("scoring", normal.len() + abnormal.len());
+        Scorer::new(session, self)?.assess_files(&[&normal[..], &abnormal].concat(), |path, result| {
+            let nth_abnormal = done.checked_sub(normal.len());
+            done += 1;
+            match result {
+                Ok((assessment, image)) => {
+                    if let Some(pixels) = &mut pixels {
+                        let mask = nth_abnormal.and_then(|nth| masks[nth].as_deref()).map(decode).transpose()?;
+                        pixels.add(
+                            &self.heat(&assessment.map, image.size()),
+                            mask.map(|mask| coverage(&mask, image.size())).as_deref(),
+                        );
+                    }
+                    images[usize::from(nth_abnormal.is_some())].push(Judged { path: path.to_owned(), assessment });
+                }
+                Err(error) => broken += &format!("\n  {error:#}"),
+            }
+            session.progress.advance(done)
+        })?;
+        if !broken.is_empty() {
+            bail!("some images cannot be read:{broken}");
+        }
+
+        let column = |value: &dyn Fn(&Assessment) -> f32| {
+            images.each_ref().map(|class| class.iter().map(|judged| value(&judged.assessment)).collect::<Vec<_>>())
+        };
+        let [normal, abnormal] = column(&|assessment| assessment.score);
+        let (roc, threshold) = (Roc::new(&normal, &abnormal), self.description.threshold);
+        let alarms =
+            |scores: &[f32]| scores.iter().filter(|&&score| score > threshold).count() as f64 / scores.len() as f64;
+        let signals = self.description.combination.terms.iter().enumerate().map(|(index, term)| {
+            let [normal, abnormal] = column(&|assessment| assessment.signals[index]);
+            (term.signal, auc(&normal, &abnormal))
+        });
+        let metrics = Metrics {
+            auc: roc.auc(),
+            average_precision: roc.average_precision(),
+            false_alarm_rate: alarms(&normal),
+            recall: alarms(&abnormal),
+            pixel_auc: pixels.and_then(|pixels| pixels.auc()),
+            threshold,
+            normal: normal.len(),
+            abnormal: abnormal.len(),
+            signals: signals.collect(),
+        };
+        Ok(Evaluation { metrics, images })
+    }
+}

@@ -1,0 +1,148 @@
+//! The whole detector as ONNX: resizing, windows, networks, score, heat map and threshold.
+
+mod builder;
+mod proto;
+mod translate;
+
+use anyhow::Result;
+use builder::{Builder, Value, int, text};
+use proto::{BOOL, DOUBLE, FLOAT, INT64, UINT8, UINT16};
+
+use super::{
+    Detector,
+    combine::PEAKS,
+    graph::{self, Output},
+};
+use crate::{
+    data::{Resize, Tiling},
+    kernels::Target,
+    methods::Pretrained,
+    nn::{Mode, Network},
+    tape::Tensor,
+};
+
+fn size_of(g: &Builder, image: &Value) -> Value {
+    g.slice(&g.op("Shape", &[image]), 0, 0..2)
+}
+
+/// Twin: [`Resize::working_size`].
+fn working_size(g: &Builder, resize: Resize, size: &Value) -> Value {
+    let ([short, long], scale) = match resize {
+        Resize::Square(side) => return g.list(&[side as i64; 2]),
+        Resize::Scaled { typical, scale } => (typical.map(|side| side as f64), scale),
+    };
+    let (size, number) = (g.cast(size, DOUBLE), |value: f64| g.constant(DOUBLE, &[], &[value]));
+    let (own_short, own_long) = (g.reduce("ReduceMin", &size), g.reduce("ReduceMax", &size));
+    let shape = g.op("Div", &[&g.op("Mul", &[&own_long, &number(short)]), &g.op("Mul", &[&own_short, &number(long)])]);
+    let alike = g.op(
+        "LessOrEqual",
+        &[&g.op("Max", &[&shape, &g.op("Div", &[&number(1.0), &shape])]), &number(Resize::SAME_SHAPE)],
+    );
+    let zoom = g.op(
+        "Mul",
+        &[&g.op("Where", &[&alike, &g.op("Div", &[&number(short), &own_short]), &number(1.0)]), &number(scale)],
+    );
+    let grains =
+        g.op("Add", &[&g.op("Div", &[&g.op("Mul", &[&size, &zoom]), &number(Resize::GRAIN as f64)]), &number(0.5)]);
+    g.op("Mul", &[&g.op("Max", &[&g.cast(&grains, INT64), &g.integer(1)]), &g.integer(Resize::GRAIN)])
+}
+
+/// Resizes `[height, width, channels]` with a triangle filter.
+fn resized(g: &Builder, image: &Value, size: &Value, channels: usize, antialias: bool) -> Value {
+    let planes = g.op("Unsqueeze", &[&g.transpose(image, &[2, 0, 1]), &g.list(&[0])]);
+    let sizes = g.concat(&[&g.list(&[1, channels as i64]), size]);
+    let filter = [text("mode", "linear"), int("antialias", antialias.into()), int("exclude_outside", antialias.into())];
+    let planes = g.with("Resize", &[&planes, &Value::new(), &Value::new(), &sizes], &filter);
+    g.transpose(&g.op("Squeeze", &[&planes, &g.list(&[0])]), &[1, 2, 0])
+}
+
+impl Detector {
+    /// Runs what `record` records on every window of an image, and stitches each result into a map. Twin: [`Tiling::run`].
+    fn over_windows(
+        &self,
+        g: &Builder,
+        image: &Value,
+        (tiling, channels): (Tiling, usize),
+        record: impl FnOnce(&mut Network, Tensor) -> Vec<Tensor>,
+    ) -> Result<Vec<Value>> {
+        let size = size_of(g, image);
+        let grid = g.op("Div", &[&g.op("Add", &[&size, &g.integer(tiling.stride - 1)]), &g.integer(tiling.stride)]);
+        let offsets = g.list(&Vec::from_iter((0..tiling.window as i64).map(|at| at - tiling.margin() as i64)));
+        let cut = |x: &Value, axis: usize| {
+            let len = g.op("Gather", &[&size, &g.integer(axis)]);
+            let starts = g.reshape(&g.op("Range", &[&g.integer(0), &len, &g.integer(tiling.stride)]), &[-1, 1]);
+            let places = g
+                .op("Clip", &[&g.op("Add", &[&starts, &offsets]), &g.integer(0), &g.op("Sub", &[&len, &g.integer(1)])]);
+            g.with("Gather", &[x, &places], &[int("axis", 2 * axis as i64)])
+        };
+        let mut network = Network::new(&Target { fuse: false, ..Target::webgpu() }, Mode::Inference);
+        let x = network.input([1, tiling.window, tiling.window, channels]);
+        let windows = g.reshape(&g.transpose(&cut(&cut(image, 0), 1), &[0, 2, 1, 3, 4]), &[-1, x.len() as i64]);
+        let outputs = record(&mut network, x);
+        let cells = tiling.cells() as i64;
+        let stitch = |output: Value| {
+            let blocks = g.op("Reshape", &[&output, &g.concat(&[&grid, &g.list(&[cells, cells, -1])])]);
+            let whole = g.concat(&[&g.op("Mul", &[&grid, &g.integer(tiling.cells())]), &g.list(&[-1])]);
+            let map = g.op("Reshape", &[&g.transpose(&blocks, &[0, 2, 1, 3, 4]), &whole]);
+            g.op("Slice", &[&map, &g.list(&[0, 0]), &g.op("Div", &[&size, &g.integer(tiling.cell)])])
+        };
+        Ok(translate::translate(g, &network, &self.arrays, (x, windows), &outputs)?.into_iter().map(stitch).collect())
+    }
+
+    /// An ONNX file. Its input `image` is height x width x channels of u8, or of u16 for a 16-bit
+    /// model. Its outputs are `score`, `p_value`, `abnormal`, `threshold` and `heat_map`.
+    pub fn to_onnx(&self) -> Result<Vec<u8>> {
+        let (description, g) = (&self.description, &Builder::default());
+        let (design, preprocessing) = (&description.design, description.design.preprocessing);
+        let element = if preprocessing.white.is_some() { UINT16 } else { UINT8 };
+        let input = g.input("image", element, &["height", "width", &preprocessing.channels.to_string()]);
+        let values = g.by("Div", &g.cast(&input, FLOAT), preprocessing.white.unwrap_or(255).into());
+        let values = g.by("Min", &values, 65_535.0 / preprocessing.depth().white() as f64);
+        let size = size_of(g, &input);
+        let mut image =
+            resized(g, &values, &working_size(g, preprocessing.resize, &size), preprocessing.channels, true);
+        if let Some(tiling) = design.backbone {
+            image = self
+                .over_windows(g, &image, (tiling, preprocessing.channels), |network, x| {
+                    vec![Pretrained::features(network, tiling, x)]
+                })?
+                .remove(0);
+        }
+        let terms = &description.combination.terms;
+        let outputs: Vec<_> = terms.iter().map(|term| Output::Signal(term.signal)).collect();
+        let signals = self.over_windows(g, &image, (design.tiling, design.input_channels()), |network, x| {
+            graph::record(network, design, x, &outputs).0
+        })?;
+        let parts: Vec<_> = terms
+            .iter()
+            .zip(&signals)
+            .map(|(term, map)| g.by("Mul", &g.by("Sub", map, term.centre.into()), term.gain.into()))
+            .collect();
+        let map = g.op("Sum", &Vec::from_iter(&parts));
+
+        let cells = g.reshape(&map, &[-1]);
+        let highest = g.op("TopK", &[&cells, &g.op("Min", &[&g.op("Shape", &[&cells]), &g.integer(PEAKS[2])])]);
+        let means = PEAKS.map(|count| g.reduce("ReduceMean", &g.slice(&highest, 0, 0..count as i64)));
+        let score = g.op("Mean", &means.each_ref());
+        let (calibration, threshold) = (self.calibration(), g.scalar(description.threshold.into()));
+        let as_high =
+            g.op("GreaterOrEqual", &[&g.constant(FLOAT, &[calibration.scores().len()], calibration.scores()), &score]);
+        let p_value = g.by(
+            "Div",
+            &g.by("Add", &g.reduce("ReduceSum", &g.cast(&as_high, FLOAT)), 1.0),
+            calibration.scores().len() as f64 + 1.0,
+        );
+        let [calm, full] = description.heat_range.map(f64::from);
+        let heat = g.op(
+            "Squeeze",
+            &[&resized(g, &g.by("Div", &g.by("Sub", &map, calm), full - calm), &size, 1, false), &g.list(&[2])],
+        );
+
+        g.output("score", FLOAT, &[], &score);
+        g.output("p_value", FLOAT, &[], &p_value);
+        g.output("abnormal", BOOL, &[], &g.op("Greater", &[&score, &threshold]));
+        g.output("threshold", FLOAT, &[], &threshold);
+        g.output("heat_map", FLOAT, &["height", "width"], &heat);
+        Ok(g.finish())
+    }
+}

@@ -1,0 +1,74 @@
+//! The ss-gVAE paper's protocol: methods by γ by normal classes by repeats.
+
+mod preset;
+mod protocol;
+mod results;
+mod run;
+
+pub use preset::Preset;
+pub use protocol::Draw;
+pub use results::{Outcome, Results};
+use serde::{Deserialize, Serialize};
+
+use crate::{data::benchmarks::Name, detector::Parts, kernels::Precision, methods::Method};
+
+/// What the runs in one folder of results have in common.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    /// The data set.
+    pub dataset: Name,
+    /// The share of the unlabelled training images that are really outliers.
+    pub pollution: f64,
+    /// Steps of training for one value of η, unless they follow from the data.
+    pub steps: Option<usize>,
+    /// The channels of the first block, unless they follow from the data.
+    pub width: Option<usize>,
+    /// The latent dimension, unless it is the paper's.
+    pub latent: Option<usize>,
+    /// The most training images of each class.
+    pub limit: Option<usize>,
+    /// Whether to test on held-out training images, leaving the test set untouched.
+    pub development: bool,
+    /// Whether the methods see pretrained features in place of pixels.
+    pub pretrained: bool,
+    /// The parts of the default method that are left out.
+    pub without: Vec<Parts>,
+    /// Of training.
+    pub precision: Precision,
+    /// Of every random choice.
+    pub seed: u64,
+}
+
+/// Which runs to make.
+#[derive(Clone, Debug)]
+pub struct Grid {
+    /// The methods.
+    pub methods: Vec<Method>,
+    /// The shares of labelled outliers among all training images.
+    pub gammas: Vec<f64>,
+    /// The normal classes, by name or by index. Empty means all.
+    pub classes: Vec<String>,
+    /// Splits and seeds for each.
+    pub repeats: usize,
+    /// This part, from 0, of so many.
+    pub shard: (usize, usize),
+    /// How many runs train in the same dispatches. It changes no result.
+    pub together: usize,
+}
+
+impl Name {
+    /// The paper's pollution.
+    pub fn pollution(self) -> f64 {
+        if self == Self::Malaria { 0.1 } else { 0.2 }
+    }
+
+    /// The paper's latent dimension, where it states one.
+    fn latent(self) -> Option<usize> {
+        match self {
+            Self::Mnist => Some(32),
+            Self::FashionMnist => Some(64),
+            Self::Cifar10 | Self::Mvtec | Self::Malaria => Some(128),
+            Self::Synthetic | Self::Folder => None,
+        }
+    }
+}

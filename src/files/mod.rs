@@ -1,0 +1,62 @@
+//! Files that are either whole or absent, and the container that every model and checkpoint is kept in.
+
+mod container;
+mod download;
+mod table;
+
+use std::{
+    fs,
+    io::{BufWriter, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+pub use container::{FORMAT_VERSION, Kind, kind_of, load, save};
+pub use download::Download;
+pub use table::{path_field, starts_formula, write_row};
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn temporary_beside(path: &Path) -> Result<tempfile::NamedTempFile> {
+    ensure!(!path.is_dir(), "it is a folder");
+    fs::create_dir_all(folder_of(path))?;
+    // Opened as any new file is, so that it gets the user's usual permissions and not a temporary file's.
+    Ok(tempfile::Builder::new().prefix(".gvae-").make_in(folder_of(path), |path| fs::File::create_new(path))?)
+}
+
+/// Fails now if `path` could not be written later, before the work that leads up to it.
+pub fn check_writable(path: &Path) -> Result<()> {
+    temporary_beside(path).map(drop).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Replaces `path` with what `write` produces, in one step. A failure or a crash leaves the old file as it was.
+pub fn replace_with(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let attempt = || -> Result<()> {
+        let temporary = temporary_beside(path)?;
+        let mut writer = BufWriter::new(temporary.as_file());
+        write(&mut writer)?;
+        writer.into_inner().map_err(|error| error.into_error())?.sync_all()?;
+        Ok(temporary.persist(path).map(drop)?)
+    };
+    attempt().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// [`replace_with`] for contents that are at hand.
+pub fn replace(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    replace_with(path, |file| Ok(file.write_all(contents.as_ref())?))
+}
+
+/// `path` with `suffix` added to its name.
+pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+/// Where gvae keeps downloads and tunings: `GVAE_CACHE`, or else the user's cache folder.
+pub fn cache_folder() -> Result<PathBuf> {
+    let chosen = std::env::var_os("GVAE_CACHE").map(PathBuf::from);
+    chosen.or_else(|| Some(dirs::cache_dir()?.join("gvae"))).context("there is no cache folder; set GVAE_CACHE to one")
+}
