@@ -69,8 +69,8 @@ impl ProductBench {
         Self { gemm, operands, expected }
     }
 
-    /// Verifies a variant, and returns its time, with that of adding up its splits, and the bytes that it must move.
-    pub fn time(&self, gpu: &Gpu, target: &Target, variant: Variant) -> Result<(f64, u64)> {
+    /// Runs a variant once, and returns its plan if its result is right.
+    pub fn verify(&self, gpu: &Gpu, target: &Target, variant: Variant) -> Result<Plan> {
         let (conv, mut tape) = (self.gemm.conv, Tape::new(&Target { forced: Some(variant), ..target.clone() }));
         let [x, b] = self.operands.each_ref().map(|operand| tape.input([operand.len()]));
         let y = tape.product(self.gemm, x, b);
@@ -87,6 +87,15 @@ impl ProductBench {
         };
         compare(&[found], std::slice::from_ref(&self.expected), 1e-4)
             .with_context(|| format!("{variant} is wrong for {}", self.gemm.key()))?;
-        Ok((median_times(&plan)?.seconds.iter().sum(), 4 * (x.len() + b.len() + y.len()) as u64))
+        Ok(plan)
+    }
+
+    /// Verifies a variant, and returns its time, with that of adding up its splits, and the bytes that it must move.
+    pub fn time(&self, gpu: &Gpu, target: &Target, variant: Variant) -> Result<(f64, u64)> {
+        let plan = self.verify(gpu, target, variant)?;
+        Ok((
+            median_times(&plan)?.seconds.iter().sum(),
+            plan.program().slots.values().map(|slot| 4 * slot.len as u64).sum(),
+        ))
     }
 }

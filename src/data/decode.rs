@@ -30,19 +30,28 @@ fn read(path: &Path) -> Result<Image> {
     let mut limits = image::Limits::default();
     limits.max_alloc = Some(16 * MAX_PIXELS);
     reader.limits(limits);
-    let mut decoder = reader.into_decoder().map_err(explain)?;
-    let (width, height) = decoder.dimensions();
+    let mut decoder = match reader.into_decoder() {
+        Err(ImageError::Unsupported(_)) if format == ImageFormat::Tiff => {
+            return flatten(&super::tiff::decode(fs::read(path)?)?);
+        }
+        decoder => decoder.map_err(explain)?,
+    };
+    check_size(decoder.dimensions().0, decoder.dimensions().1)?;
+    ensure!(format != ImageFormat::Jpeg || jpeg_is_complete(&fs::read(path)?), "the JPEG is truncated");
+    let orientation = decoder.orientation().map_err(explain)?;
+    let mut image = DynamicImage::from_decoder(decoder).map_err(explain)?;
+    image.apply_orientation(orientation);
+    flatten(&image)
+}
+
+pub(super) fn check_size(width: u32, height: u32) -> Result<()> {
     ensure!(width > 0 && height > 0, "it has no pixels");
     ensure!(
         u64::from(width) * u64::from(height) <= MAX_PIXELS && width.max(height) <= MAX_SIDE,
         "it is {width} x {height}, over the limit of {} megapixels and {MAX_SIDE} pixels a side",
         MAX_PIXELS / 1_000_000
     );
-    ensure!(format != ImageFormat::Jpeg || jpeg_is_complete(&fs::read(path)?), "the JPEG is truncated");
-    let orientation = decoder.orientation().map_err(explain)?;
-    let mut image = DynamicImage::from_decoder(decoder).map_err(explain)?;
-    image.apply_orientation(orientation);
-    flatten(&image)
+    Ok(())
 }
 
 fn explain(error: ImageError) -> anyhow::Error {

@@ -6,6 +6,7 @@ mod folder;
 mod image;
 mod preprocessing;
 mod store;
+mod tiff;
 mod tiling;
 
 pub use decode::{MAX_PIXELS, MAX_SIDE, decode};

@@ -1,0 +1,38 @@
+//! The engine against its f64 reference, on whichever adapter is preferred.
+
+mod agreement;
+mod faults;
+mod gamma;
+mod peer;
+mod training;
+mod translation;
+
+use std::sync::LazyLock;
+
+use gvae::{
+    gpu::{Adapter, Checks, Gpu, Plan},
+    kernels::Target,
+    tape::{Tape, Tensor},
+};
+
+static GPU: LazyLock<Gpu> = LazyLock::new(|| Gpu::open(Adapter::find(None).unwrap(), Checks::On).unwrap());
+
+/// Records a function of some inputs, runs it once on poisoned memory, and returns its result.
+fn run<const N: usize>(
+    target: &Target,
+    inputs: [&[f32]; N],
+    record: impl FnOnce(&mut Tape, [Tensor; N]) -> Tensor,
+) -> Vec<f32> {
+    let mut tape = Tape::new(target);
+    let tensors = inputs.map(|values| tape.input([values.len()]));
+    let output = record(&mut tape, tensors);
+    let mut plan = Plan::new(&GPU, tape.lower(&[output], 1).unwrap()).unwrap();
+    tensors.into_iter().zip(inputs).for_each(|(tensor, values)| plan.write(tensor, 0, values));
+    plan.poison();
+    plan.run(1).unwrap();
+    plan.read(output, 0).unwrap()
+}
+
+fn own() -> Target {
+    Target::of(&GPU)
+}

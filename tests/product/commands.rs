@@ -1,0 +1,85 @@
+//! The commands about the device.
+
+use crate::support::{GPU, Workspace};
+
+const WORKLOAD: &str = "--workload 1,16,4,4,8";
+
+#[test]
+fn devices_lists_the_adapter_and_no_adapter_says_what_to_install() {
+    let here = Workspace::new();
+    assert_eq!(here.ok("devices --json").json()[0]["name"], GPU.adapter().name);
+    let mut command = here.command("devices");
+    command.env("WGPU_BACKEND", "noop");
+    let run = crate::support::finish(command);
+    assert!(run.code == 1 && run.err.contains("mesa-vulkan-drivers"));
+}
+
+#[test]
+fn wrong_usage_exits_with_2_and_completions_know_the_commands() {
+    let here = Workspace::new();
+    for line in [
+        "train",
+        "bench step --workload huge",
+        "bench kernels --shape 1,2,3",
+        "experiment --dataset mnist --gamma 2 --out x",
+        "experiment --dataset mnist --shard 2/2 --out x",
+    ] {
+        here.fails(line, 2, "error:");
+    }
+    assert!(here.ok("completions bash").out.contains("--false-alarm-rate"));
+}
+
+#[test]
+fn bench_step_reports_explains_and_traces() {
+    let here = Workspace::new();
+    let time = here.ok(&format!("bench step {WORKLOAD} --steps 2 --json --trace t.json")).json();
+    for field in ["step_ms", "first_step_s", "parameters", "loss", "peak_bytes"] {
+        assert!(time[field].as_f64() > Some(0.0), "{field}");
+    }
+    assert!(
+        time["precision"] == "f32"
+            && time["software"] == GPU.adapter().capabilities.software
+            && time["adapter"].is_string()
+    );
+    let trace: serde_json::Value = serde_json::from_slice(&here.read("t.json")).unwrap();
+    assert_eq!(trace["traceEvents"].as_array().unwrap().len(), time["dispatches"]);
+    assert!(here.ok(&format!("bench step {WORKLOAD} --explain")).out.contains("stores through leaky_relu"));
+}
+
+#[test]
+fn bench_kernels_takes_a_shape_and_compares_with_a_saved_run() {
+    let (here, line) = (Workspace::new(), "bench kernels --shape 2,9,9,3,5,3,2 --variants 2");
+    let saved = here.ok(&format!("{line} --json --roofline r.svg"));
+    assert!(saved.json()["kernels"].as_array().unwrap().len() == 6 && here.text("r.svg").contains("Roofline"));
+    here.write("saved.json", saved.out);
+    let compared = here.ok(&format!("{line} --compare saved.json")).out;
+    assert_eq!(
+        compared
+            .lines()
+            .filter(|line| line.split_whitespace().nth(4).is_some_and(|speed| speed.ends_with('x')))
+            .count(),
+        6
+    );
+}
+
+#[test]
+fn a_stored_tuning_is_used() {
+    let here = Workspace::new();
+    here.ok("tune --shape 8,16,16,1,4,5 --variants 2");
+    let file = std::fs::read_dir(here.path("cache")).unwrap().next().unwrap().unwrap().path();
+    let mut tuning: gvae::bench::Tuning = serde_json::from_slice(&here.read(&file)).unwrap();
+    assert!(tuning.variants.len() >= 3);
+
+    let target = gvae::kernels::Target::of(&GPU);
+    let gemm = gvae::bench::Workload::new([1, 16, 4, 4, 8]).products(&target)[0];
+    let worst = *gemm.candidates(&target).last().unwrap();
+    tuning.variants.insert(gemm.tuning_key(target.precision), worst);
+    here.write(&file, serde_json::to_vec(&tuning).unwrap());
+    assert!(
+        here.ok(&format!("bench step {WORKLOAD} --explain --precision f32"))
+            .out
+            .contains(&format!("{}, {worst}", gemm.key()))
+    );
+    here.write(&file, "{");
+    here.fails(&format!("bench step {WORKLOAD}"), 1, "delete it, or run `gvae tune`");
+}

@@ -1,0 +1,208 @@
+//! Training, scoring and evaluating.
+
+use gvae::{
+    detector::{Detector, Folders, Options, Scorer},
+    methods::Session,
+    progress::Silent,
+};
+use image::{GrayImage, ImageBuffer, Luma};
+
+use crate::support::{DEFECT, GPU, TINY, Workspace, part};
+
+#[test]
+fn whole_images_from_training_to_report() {
+    let here = Workspace::with_parts(32);
+    let train = format!("train --normal good --abnormal bad --steps 40 {TINY}");
+    let trained = here.ok(&format!("{train} --out m"));
+    assert!(
+        trained.err.contains("21 for training, 0 for validation, 19 for calibration")
+            && trained.err.contains("adapter: ")
+    );
+    assert_eq!(trained.err.contains("software adapter"), GPU.adapter().capabilities.software);
+    assert!(!here.path("m.checkpoint").exists());
+    here.ok(&format!("{train} --out again"));
+    here.ok(&format!("{train} --out other --seed 1"));
+    assert!(here.read("m") == here.read("again") && here.read("m") != here.read("other"));
+
+    let metrics = here.ok("eval m --normal new/good --abnormal new/bad --json --report r.html").json();
+    assert!(
+        metrics["auc"].as_f64() > Some(0.99)
+            && metrics["recall"] == 1.0
+            && metrics["false_alarm_rate"].as_f64() < Some(0.3),
+        "{metrics}"
+    );
+    assert!(here.text("r.html").matches("<svg").count() >= 6 && !here.text("r.html").contains("src=\"http"));
+
+    let (all, alone) = (here.ok("score m new"), here.ok("score m new/good/207.png"));
+    assert!(all.out.starts_with("path,score,p_value,abnormal\n") && all.rows().len() == 30);
+    assert!(all.rows().iter().any(|row| row[1..] == alone.rows()[0][1..] && row[0].ends_with("207.png")));
+    assert!(all.rows().iter().all(|row| (row[2].parse::<f64>().unwrap() <= 0.05) == (row[3] == "true")));
+    assert!(here.ok("embed m new/bad").out.starts_with("path,z1,z2,z3,z4\n"));
+    assert!(here.ok("info m").out.contains("at most 5.0%"));
+}
+
+#[test]
+fn the_papers_method_chooses_eta_and_its_threshold_on_validation_data() {
+    let here = Workspace::with_parts(32);
+    (40..110).for_each(|seed| part(32, 32, 1000 + seed, false).save(here.file(format!("good/{seed}.png"))).unwrap());
+    (0..40).for_each(|seed| part(32, 32, 2000 + seed, true).save(here.file(format!("bad/{seed}.png"))).unwrap());
+    here.ok(&format!("train --method ss-gvae --normal good --abnormal bad --steps 150 {TINY} --out m"));
+    let about = here.ok("info m --json").json();
+    assert!(
+        about["training"]["eta"].is_number()
+            && about["training"]["abnormal"][1] == 11
+            && about["design"]["signals"] == serde_json::json!(["latent"])
+    );
+    assert_eq!(here.ok("info m").out.matches("last stage, η").count(), 1);
+    let (scores, means) = (here.ok("score m new/bad").column(1), here.ok("embed m new/bad").rows());
+    for (score, mean) in scores.iter().zip(means) {
+        assert!((score - mean[1..].iter().map(|z| z.parse::<f64>().unwrap().powi(2)).sum::<f64>().sqrt()).abs() < 1e-4);
+    }
+    assert!(here.ok("eval m --normal new/good --abnormal new/bad --json").json()["auc"].as_f64() > Some(0.95));
+}
+
+#[test]
+fn patches_find_a_corner_defect_in_mvtecs_layout_and_at_any_shape() {
+    let here = Workspace::new();
+    let mask = GrayImage::from_fn(104, 104, |x, y| Luma([if x.min(y) >= 104 - DEFECT { 255 } else { 0 }]));
+    for (folder, seeds) in [("train/good", 0..30), ("test/good", 30..36), ("test/spot", 36..40)] {
+        for seed in seeds {
+            part(104, 104, seed, folder == "test/spot").save(here.file(format!("part/{folder}/{seed}.png"))).unwrap();
+            mask.save(here.file(format!("part/ground_truth/spot/{seed}_mask.png"))).unwrap();
+        }
+    }
+    part(104, 104, 50, true).save(here.file("unmasked/50.png")).unwrap();
+    let trained =
+        here.ok(&format!("train --normal part --abnormal part/test/spot/36.png unmasked --steps 60 {TINY} --out m"));
+    assert!(
+        trained.err.contains("in patches") && trained.err.contains("1 of the 2 abnormal training images have masks")
+    );
+    let metrics = here.ok("eval m --normal part --abnormal part --json").json();
+    assert!(
+        metrics["auc"] == 1.0
+            && metrics["pixel_auc"].as_f64() > Some(0.98)
+            && metrics["normal"] == 6
+            && metrics["abnormal"] == 4,
+        "{metrics}"
+    );
+
+    part(333, 104, 60, true).save(here.file("odd/a/x.png")).unwrap();
+    part(104, 104, 61, false).save(here.file("odd/b/x.png")).unwrap();
+    part(9, 9, 62, false).save(here.file("odd/b/tiny.png")).unwrap();
+    assert_eq!(here.ok("score m odd --heatmaps maps").rows()[0][3], "true");
+    let [wide, calm] =
+        ["a", "b"].map(|folder| image::open(here.path(format!("maps/{folder}/x.png.heat.png"))).unwrap().to_rgb8());
+    let redness = |pixel: &image::Rgb<u8>| pixel[0].saturating_sub(pixel[2]);
+    assert!(wide.dimensions() == (333, 104) && redness(wide.get_pixel(330, 101)) > 100);
+    assert!(calm.pixels().filter(|pixel| redness(pixel) > 40).count() < 104 * 104 / 20);
+}
+
+#[test]
+fn twelve_bits_in_a_sixteen_bit_file_train_as_well_as_eight() {
+    let here = Workspace::with_parts(32);
+    for path in gvae::data::find_images(&here.path("")).unwrap() {
+        let eight = image::open(&path).unwrap().to_luma8();
+        ImageBuffer::from_fn(32, 32, |x, y| Luma([u16::from(eight[(x, y)][0]) * 16])).save(path).unwrap();
+    }
+    here.ok(&format!("train --normal good --steps 40 {TINY} --out m"));
+    assert!(here.ok("info m").out.contains("16 bits with white at 4095"));
+    assert_eq!(here.ok("eval m --normal new/good --abnormal new/bad --json").json()["auc"], 1.0);
+    let mut finer = image::open(here.path("new/good/200.png")).unwrap().to_luma16();
+    finer.pixels_mut().step_by(2).for_each(|pixel| pixel[0] += 3);
+    finer.save(here.file("finer.png")).unwrap();
+    let scores = here.ok("score m new/good/200.png finer.png").column(1);
+    assert_ne!(scores[0], scores[1]);
+}
+
+#[test]
+fn a_collection_over_the_devices_budget_streams_and_scores_the_same_after_loading() {
+    let here = Workspace::with_parts(32);
+    let mut session = Session { image_budget: 10_000, ..Session::new(&GPU, &Silent) };
+    let options = Options { width: Some(4), latent: Some(4), batch: Some(16), steps: Some(80), ..Options::default() };
+    let folders = |folder: &str| Folders {
+        normal: vec![here.path(folder).join("good")],
+        abnormal: vec![here.path(folder).join("bad")],
+        masks: None,
+    };
+    let detector = Detector::train(&mut session, &folders(""), &options).unwrap();
+    assert!(detector.evaluate(&session, &folders("new")).unwrap().metrics.auc > 0.99);
+    assert_ne!(detector, Detector::train(&mut Session::new(&GPU, &Silent), &folders(""), &options).unwrap());
+
+    detector.save(&here.path("m")).unwrap();
+    let loaded = Detector::load(&here.path("m")).unwrap();
+    let image = [detector.description.design.preprocessing.read(&here.path("new/bad/300.png")).unwrap()];
+    let [before, after] =
+        [&detector, &loaded].map(|detector| Scorer::new(&session, detector).unwrap().assess(&image).unwrap());
+    assert!(loaded == detector && before == after);
+}
+
+#[test]
+fn few_images_train_and_say_what_rate_they_can_promise() {
+    let here = Workspace::with_parts(32);
+    let trained = here.ok(&format!("train --normal new/bad --steps 10 {TINY} --false-alarm-rate 0.01 --out m"));
+    assert!(trained.err.contains("can be promised is 14.3%; 1% needs 149 normal images"), "{}", trained.err);
+    here.fails(
+        "train --normal good/1.png good/2.png --out m",
+        1,
+        "at least 5 different normal images, and there are 2",
+    );
+}
+
+#[test]
+fn unsound_training_is_an_error_or_a_sound_model() {
+    let here = Workspace::with_parts(32);
+    for index in 0..12 {
+        GrayImage::from_pixel(32, 32, Luma([20 * index])).save(here.file(format!("constant/{index}.png"))).unwrap();
+        here.write(format!("identical/{index}.png"), here.read("good/0.png"));
+        let mut nearly = GrayImage::new(64, 64);
+        nearly.put_pixel(u32::from(index), 0, Luma([1]));
+        nearly.save(here.file(format!("nearly/{index}.png"))).unwrap();
+    }
+    here.fails("train --normal identical --out m", 1, "11 images are copies");
+    for (name, arguments) in [
+        ("a", "--normal constant"),
+        ("b", "--normal good --learning-rate 0.2"),
+        ("c", "--normal nearly --size 32"),
+        ("d", "--normal good --learning-rate 0.99"),
+    ] {
+        let run = here.run(&format!("train {arguments} --steps 40 {TINY} --out {name}"));
+        match run.code {
+            0 => {
+                assert!(here.ok(&format!("score {name} new constant")).column(1).iter().all(|score| score.is_finite()))
+            }
+            _ => assert!(run.err.contains("diverged or collapsed") && !here.path(name).exists(), "{}", run.err),
+        }
+    }
+    here.fails("train --normal good --mode whole --size 1024 --width 256 --batch 1024 --out m", 1, "too large");
+}
+
+#[test]
+fn a_run_whose_steps_are_not_finite_ends_with_an_error() {
+    use gvae::{
+        data::ImageStore,
+        methods::{Learner, Phase, Spot},
+        nn::{Array, Feed, Init, Network},
+    };
+    let store = ImageStore::of_vectors(&Array::matrix(vec![1e30; 16], 4)).unwrap();
+    let loss = |network: &mut Network, feed: Feed, _| {
+        let y = network.dense_layer("layer", feed.windows, 4, Init::FanIn);
+        let squares = network.square(y);
+        network.mean(squares)
+    };
+    let mut learners = [Learner { inliers: Spot::middles(&store, &[0, 1, 2, 3]), ..Learner::default() }];
+    Session::new(&GPU, &Silent).train(&store, &Phase::new("overflow", &(), &loss, 1, 20), &mut learners).unwrap();
+    assert!(learners[0].sound().unwrap_err().to_string().contains("20 of 20 steps were not finite"));
+}
+
+#[test]
+#[ignore = "slow"]
+fn stress_fifty_seeds_all_give_sound_models() {
+    let here = Workspace::with_parts(32);
+    for seed in 0..50 {
+        here.ok(&format!("train --normal good --steps 20 {TINY} --seed {seed} --out m"));
+        assert!(
+            here.ok("eval m --normal new/good --abnormal new/bad --json").json()["auc"].as_f64() > Some(0.9),
+            "seed {seed}"
+        );
+    }
+}
