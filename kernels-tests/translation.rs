@@ -13,7 +13,14 @@ use naga::{
 
 fn vendor(software: bool, subgroup_sizes: (usize, usize), matrix_tile: Option<usize>, kibibytes: usize) -> Target {
     let limits = Limits { shared_bytes: kibibytes << 10, ..Limits::WEBGPU };
-    Target::new(Capabilities { software, subgroup_sizes: Some(subgroup_sizes), matrix_tile, timestamps: true, limits })
+    Target::new(Capabilities {
+        software,
+        subgroup_sizes: Some(subgroup_sizes),
+        matrix_tile,
+        paired_loads: software,
+        timestamps: true,
+        limits,
+    })
 }
 
 /// NVIDIA, AMD, Intel, Apple, lavapipe, and WebGPU's defaults.

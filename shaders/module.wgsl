@@ -19,9 +19,15 @@ var<workgroup> {{ name }}: array<{{ element }}, {{ len }}>;
 
 {% for buffer in buffers %}
 {% for page in range(buffer.pages) %}
-@group(0) @binding({{ buffer.binding + page }}) var<storage, {{ "read_write" if buffer.written else "read" }}> buffer{{ buffer.binding + page }}: array<{{ word(buffer.wide) }}>;
+@group(0) @binding({{ buffer.binding + page }}) var<storage, {{ "read_write" if buffer.written else "read" }}> buffer{{ buffer.binding + page }}: array<{{ "vec2<u64>" if buffer.paired else word(buffer.wide) }}>;
 {% endfor %}
 {% endfor %}
+
+{% if buffers | selectattr("paired") | list %}
+fn unpair(pair: vec2<u64>) -> vec4u {
+    return vec4u(vec2u(pair), vec2u(pair >> vec2u(32u))).xzyw;
+}
+{% endif %}
 
 {# Runs `caller(name)` for the page that holds word `whole`, with `at` as its place there. #}
 {% macro on_page(slot) %}
@@ -41,7 +47,8 @@ fn {{ load.name }}(i: u32) -> {{ type(load) }} {
 {% else %}
 {% call(name, wide) on_page(load.slot) -%}
 return bitcast<{{ type(load) }}>(
-{%- if wide %}{{ name }}[at / 4u]{{ "[at % 4u]" if not load.wide }}
+{%- if buffers[load.slot.buffer].paired %}unpair({{ name }}[at / 4u])
+{%- elif wide %}{{ name }}[at / 4u]{{ "[at % 4u]" if not load.wide }}
 {%- elif load.wide %}vec4u({{ lanes(name ~ "[at + LANE], ") }})
 {%- else %}{{ name }}[at]{% endif %});
 {%- endcall %}

@@ -15,7 +15,7 @@ use crate::{
 /// The ways to lower a tape for an adapter, which between them take every path but the variants of the matrix product.
 pub fn targets(own: &Target) -> Vec<(&'static str, Target)> {
     let software = own.capabilities.software;
-    let other = Target::new(Capabilities { software: !software, ..own.capabilities });
+    let other = Target::new(Capabilities { software: !software, paired_loads: false, ..own.capabilities });
     let plain = Capabilities { subgroup_sizes: None, limits: Limits::WEBGPU, ..own.capabilities };
     let narrow = Capabilities { limits: Limits { groups: 40, ..Limits::WEBGPU }, software: false, ..plain };
     vec![

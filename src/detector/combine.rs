@@ -8,8 +8,8 @@ use crate::{
     stats::{mean_and_deviation, roc::auc},
 };
 
-/// A map's score is the mean of the means of its highest 1, 4 and 16 cells: a speck counts, and a stain counts more.
-pub(super) const PEAKS: [usize; 3] = [1, 4, 16];
+/// A map's score is the mean of the means of its highest 4, 16 and 64 cells: a speck counts, and a stain counts more.
+pub(super) const PEAKS: [usize; 3] = [4, 16, 64];
 /// A weight changes only if that gains this much validation AUC.
 const WORTHWHILE_GAIN: f64 = 0.01;
 
@@ -51,8 +51,7 @@ impl Signal {
             (Self::Features, Layout::Whole, true) => 0.1,
             (Self::Likelihood, Layout::Whole, _) => 0.1,
             (Self::Latent | Self::Features, Layout::Whole, _) => 0.5,
-            (Self::Likelihood, ..) => 0.25,
-            (Self::Latent | Self::Defect, ..) => 0.5,
+            (Self::Latent | Self::Likelihood | Self::Defect, ..) => 0.5,
             (Self::Features | Self::Layout | Self::Rotation, ..) => 1.0,
         }
     }

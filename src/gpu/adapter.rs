@@ -47,6 +47,8 @@ pub struct Capabilities {
     pub subgroup_sizes: Option<(usize, usize)>,
     /// The side of its f16 cooperative matrices, if it has any.
     pub matrix_tile: Option<usize>,
+    /// It is software, and has 64-bit integers. A CPU gathers a vec4 faster as two of those than as four words.
+    pub paired_loads: bool,
     /// It can time a pass.
     pub timestamps: bool,
     /// Its limits.
@@ -126,6 +128,7 @@ pub fn adapters() -> Result<Vec<Adapter>> {
                 software: info.device_type == DeviceType::Cpu,
                 subgroup_sizes: features.contains(Features::SUBGROUP).then_some(subgroup_sizes),
                 matrix_tile: matrix_tile(&handle),
+                paired_loads: info.device_type == DeviceType::Cpu && features.contains(Features::SHADER_INT64),
                 timestamps: features.contains(Features::TIMESTAMP_QUERY),
                 limits: Limits::of(&handle.limits()),
             },

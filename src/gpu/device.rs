@@ -42,6 +42,7 @@ impl Gpu {
     /// Opens `adapter` with its own limits and every fast path that it has.
     pub fn open(adapter: Adapter, checks: Checks) -> Result<Self> {
         let mut features = adapter.handle.features() & (Features::SUBGROUP | Features::TIMESTAMP_QUERY);
+        features.set(Features::SHADER_INT64, adapter.capabilities.paired_loads);
         if adapter.capabilities.matrix_tile.is_some() {
             features |= MATRIX_FEATURES;
         }

@@ -68,7 +68,14 @@ impl Target {
     /// A GPU with nothing beyond WebGPU's defaults.
     pub fn webgpu() -> Self {
         let limits = Limits::WEBGPU;
-        Self::new(Capabilities { software: false, subgroup_sizes: None, matrix_tile: None, timestamps: false, limits })
+        Self::new(Capabilities {
+            software: false,
+            subgroup_sizes: None,
+            matrix_tile: None,
+            paired_loads: false,
+            timestamps: false,
+            limits,
+        })
     }
 
     /// The same at another precision, if the adapter has it.

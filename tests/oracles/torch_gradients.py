@@ -50,7 +50,9 @@ def pairs(field):
 
 for _, parameter, values in pairs("values"):
     parameter.data.copy_(values)
-x, mean, scale, shape = model.encode(255 * torch.tensor(data["x"]).reshape(-1, side, side, channels).permute(0, 3, 1, 2))
+x, mean, scale, shape = model.encode(
+    255 * torch.tensor(data["x"]).reshape(-1, side, side, channels).permute(0, 3, 1, 2)
+)
 log_y, sign = (torch.tensor(data[name]).reshape(mean.shape) for name in ("log_y", "sign"))
 a = 1 / shape
 # PyTorch's own Gamma gradient is approximate, so the draw gets mpmath's.

@@ -72,7 +72,7 @@ fn resuming_after_a_stop_or_a_lost_device_gives_the_same_bits() {
 
 #[cfg(unix)]
 #[test]
-fn ctrl_c_and_a_full_disk_leave_the_old_model_alone() {
+fn ctrl_c_leaves_the_old_model_alone() {
     use std::process::Command;
     let here = Workspace::with_parts(32);
     let train = format!("train --normal good --steps 400 {TINY} --out m");
@@ -84,18 +84,38 @@ fn ctrl_c_and_a_full_disk_leave_the_old_model_alone() {
     Command::new("kill").args(["-INT", &child.id().to_string()]).status().unwrap();
     assert_eq!(child.wait().unwrap().code(), Some(1));
 
-    // With the signal ignored, a write past the limit fails as one to a full disk does.
-    let (mut limited, checkpoint) = (Command::new("sh"), here.read("m.checkpoint"));
-    limited
-        .args(["-c", "trap '' XFSZ; ulimit -f 20; exec \"$@\"", "sh", env!("CARGO_BIN_EXE_gvae")])
-        .env("MESA_SHADER_CACHE_DISABLE", "true");
-    let full = crate::support::finish(here.prepare(limited, &format!("{train} --resume")));
-    assert!(full.code == 1 && full.err.contains("cannot write m.checkpoint"), "{}", full.err);
-    assert!(here.read("m") == b"the old model" && here.read("m.checkpoint") == checkpoint);
-
+    assert!(here.read("m") == b"the old model");
     here.ok(&format!("{train} --resume"));
     here.ok(&format!("{train}2"));
     assert!(here.read("m") == here.read("m2"));
+}
+
+#[test]
+fn a_write_that_fails_halfway_leaves_the_old_file_and_no_other() {
+    let here = Workspace::new();
+    here.write("m", "old");
+    let written = gvae::files::replace_with(&here.path("m"), |file| {
+        file.write_all(&[0; 100_000])?;
+        Err(std::io::Error::from(std::io::ErrorKind::StorageFull).into())
+    });
+    assert!(written.is_err() && here.read("m") == b"old" && std::fs::read_dir(here.path("")).unwrap().count() == 1);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "mounts a small file system in a namespace of its own"]
+fn stress_a_full_disk_keeps_the_old_model_and_the_last_checkpoint() {
+    let here = Workspace::with_parts(32);
+    let train = format!("train --normal good --steps 40 {TINY} --out");
+    // There is room for the first phase's checkpoint, and not for the second's beside it.
+    let script = "mkdir disk && mount -t tmpfs -o size=400k tmpfs disk && echo old >disk/m && \"$@\"; status=$?; cp disk/* .; exit $status";
+    let mut command = std::process::Command::new("unshare");
+    command.args(["-rm", "sh", "-c", script, "sh", env!("CARGO_BIN_EXE_gvae")]);
+    let full = crate::support::finish(here.prepare(command, &format!("{train} disk/m")));
+    assert!(full.code == 1 && full.err.contains("No space left") && here.read("m") == b"old\n", "{}", full.err);
+    assert!(here.ok(&format!("{train} m --resume")).err.contains("continuing from"));
+    here.ok(&format!("{train} unbroken"));
+    assert!(here.read("m") == here.read("unbroken"));
 }
 
 #[test]

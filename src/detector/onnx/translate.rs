@@ -124,9 +124,11 @@ impl Operation<'_> {
                 });
                 let halves: Vec<Value> = halves.into_iter().flatten().collect();
                 let epsilon = [float("epsilon", self.number("epsilon") as f32)];
-                self.spatial(|x| {
-                    g.with("BatchNormalization", &[x, &halves[0], &halves[1], &halves[2], &halves[3]], &epsilon)
-                })
+                g.with(
+                    "BatchNormalization",
+                    &[&self.rows(0, channels), &halves[0], &halves[1], &halves[2], &halves[3]],
+                    &epsilon,
+                )
             }
             "leaky_relu" => g.with("LeakyRelu", &[&input(0)], &[float("alpha", self.number("slope") as f32)]),
             "add" => g.op("Add", &[&input(0), &input(1)]),

@@ -28,6 +28,8 @@ struct Buffer {
     written: bool,
     /// Declared as vec4s. Not if single words are stored: storing one lane of a vector may rewrite the others.
     wide: bool,
+    /// Declared as pairs of 64-bit words. Only if nothing but vec4s is loaded from it.
+    paired: bool,
     #[serde(skip)]
     narrow_stores: bool,
 }
@@ -139,11 +141,21 @@ impl<'a> Linker<'a> {
         let (owner, offset) = self.lowering.owner(tensor);
         let index = self.buffers.iter().position(|buffer| buffer.owner == owner).unwrap_or_else(|| {
             let (binding, pages) = (self.buffers.iter().map(|buffer| buffer.pages).sum(), self.lowering.pages(owner));
-            self.buffers.push(Buffer { owner, binding, pages, written: false, wide: false, narrow_stores: false });
+            let paired = self.lowering.tape.target.capabilities.paired_loads;
+            self.buffers.push(Buffer {
+                owner,
+                binding,
+                pages,
+                written: false,
+                wide: false,
+                paired,
+                narrow_stores: false,
+            });
             self.buffers.len() - 1
         });
         let buffer = &mut self.buffers[index];
         buffer.written |= store;
+        buffer.paired &= wide && !store;
         buffer.narrow_stores |= store && !wide;
         buffer.wide = (buffer.wide || wide) && !buffer.narrow_stores;
         context! { buffer => index, offset, stride => self.lowering.stride(owner) }
