@@ -61,7 +61,7 @@ pub struct Experiment {
     merge: Vec<PathBuf>,
     #[command(flatten)]
     features: Features,
-    /// Steps of training for every method
+    /// Steps of training for each value of η [default: 1200; for the default method, from the data]
     #[arg(long, value_parser = within(10_usize..=10_000_000))]
     steps: Option<usize>,
     /// The channels of the network's first block
@@ -130,7 +130,8 @@ impl Experiment {
         context.terminal.stop_gently()?;
         let mut session = context.session(&gpu)?;
         for &dataset in &datasets {
-            let Self { steps, width, latent, limit, development, .. } = self;
+            let Self { width, latent, limit, development, .. } = self;
+            let steps = self.steps.or(self.preset.and_then(Preset::steps));
             let (pollution, precision, without) =
                 (self.pollution.unwrap_or(dataset.pollution()), session.target.precision, self.without.clone());
             let settings = Settings {

@@ -1,6 +1,7 @@
 //! The two stages: a convolutional autoencoder to a code of 576, and a dense one from there to a few dimensions.
 
 use crate::{
+    data::Tiling,
     nn::{Init, Network},
     reference::pool::Window,
     tape::Tensor,
@@ -65,7 +66,10 @@ pub fn squared_error(network: &mut Network, a: Tensor, b: Tensor) -> Tensor {
 /// The mean of each channel of each block, and the root of its deviation: colour and texture, wherever in the image they are.
 pub fn describe(network: &mut Network, blocks: [Tensor; 3]) -> Tensor {
     let statistics = blocks.map(|block| {
-        let (side, squares) = (block.image()[1], network.square(block));
+        // The outermost cells see the padding, which is no texture.
+        let side = block.image()[1] - 2;
+        let block = Tiling { window: side + 2, stride: side, cell: 1 }.middle(network, block);
+        let squares = network.square(block);
         let [mean, mean_square] =
             [block, squares].map(|x| network.mean_pool(x, Window { size: side, stride: side, padding: 0 }).flatten());
         let square_mean = network.square(mean);

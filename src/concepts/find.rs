@@ -14,7 +14,7 @@ use crate::{
 /// Landscape learning fits its classifier to this many points of each side.
 const PROTOTYPES: usize = 100;
 const MOST_DIMENSIONS: usize = 64;
-const WHITENING_FLOOR: f32 = 1.0;
+const WHITENING_FLOOR: f32 = 0.5;
 /// Each example is moved to the mean of this share of the collection, its nearest.
 const EXPANSION: f64 = 0.01;
 
@@ -158,7 +158,7 @@ impl Finder {
             likeness
                 .iter_mut()
                 .zip(squares)
-                .for_each(|(likeness, square)| *likeness += (-2.0 * square).exp() / examples.len() as f32);
+                .for_each(|(likeness, square)| *likeness += (-square).exp() / examples.len() as f32);
         }
         likeness
     }

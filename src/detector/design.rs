@@ -224,7 +224,7 @@ impl Options {
         let mut budget = Budget::new(self.steps.unwrap_or(if patches {
             (windows / 20).clamp(800, 2800)
         } else {
-            (windows / 12).clamp(Budget::SHORTEST, 2000)
+            (windows / 12).clamp(400, 2000)
         }));
         budget.batch = self.batch.unwrap_or(if patches { 64 } else { budget.batch });
         budget.rate = self.rate.unwrap_or(budget.rate);

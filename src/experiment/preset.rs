@@ -16,7 +16,7 @@ const TABLE_1: [&str; 10] =
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Preset {
-    /// Three methods, two values of γ and one class of a data set that you name: a few minutes.
+    /// Three methods, two values of γ and one class of the synthetic set or of one that you name: a few minutes.
     Quick,
     /// All methods on MNIST, Fashion-MNIST and CIFAR-10.
     Figure2,
@@ -35,6 +35,11 @@ pub enum Preset {
 }
 
 impl Preset {
+    /// Its steps of training, if they are not the usual ones.
+    pub fn steps(self) -> Option<usize> {
+        (self == Self::Quick).then_some(150)
+    }
+
     /// Its data sets and its grid.
     pub fn plan(self) -> (Vec<Name>, Grid) {
         let all = [&BASELINES[..], &ABLATIONS].concat();

@@ -17,6 +17,8 @@ use crate::{
     stats::{projection::tsne, roc::auc},
 };
 
+/// The steps of every method but the default one, whose steps follow from the data.
+const STEPS: usize = 1200;
 const TSNE_POINTS: usize = 250;
 
 /// One training. A method that uses no labels trains once for all values of γ.
@@ -166,7 +168,7 @@ impl<'a> Bench<'a> {
             },
             validation: draw.validation.each_ref().map(spots),
         };
-        let budget = Budget::new(self.settings.steps.unwrap_or(Budget::SHORTEST));
+        let budget = Budget::new(self.settings.steps.unwrap_or(STEPS));
         let fitted = methods::fit(
             session,
             store,

@@ -17,6 +17,9 @@ use crate::{
 /// The kernel methods are quadratic in their points, so they get a sample of at most this many.
 const KERNEL_POINTS: usize = 2000;
 
+/// The share of its weight that the generalized-Gaussian image term keeps once outliers join.
+const LABELLED_IMAGE_SHARE: f64 = 0.2;
+
 /// A way to detect anomalies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
@@ -100,9 +103,6 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// The fewest steps that a training gets by default.
-    pub const SHORTEST: usize = 400;
-
     /// The paper's batch and no extras, for this many steps.
     pub fn new(steps: usize) -> Self {
         Self { steps, batch: 128, rate: 2e-3, etas: vec![0.5, 0.9], jitter: 0 }
@@ -334,7 +334,15 @@ pub fn fit(
     for &eta in &etas {
         let (mut candidates, label) =
             (learners.clone(), eta.map_or(String::from("last stage"), |eta| format!("last stage, η {eta}")));
-        stages.run(&label, model, (0.6, Trained::All), eta, &mut candidates)?;
+        // Labelled outliers shape the latent space only if the image term does not fill it with detail.
+        let eased = if labels && model.image_term == ImageTerm::Gg { LABELLED_IMAGE_SHARE } else { 1.0 };
+        stages.run(
+            &label,
+            Model { image_weight: eased * model.image_weight, ..model },
+            (0.6, Trained::All),
+            eta,
+            &mut candidates,
+        )?;
         for ((best, trial), candidate) in best.iter_mut().zip(trials).zip(wrap(model, eta, candidates)) {
             let merit =
                 if etas.len() > 1 { candidate.validation_auc(stages.session, store, &trial.validation)? } else { 0.0 };
