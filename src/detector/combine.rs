@@ -29,6 +29,8 @@ pub enum Signal {
     Defect,
     /// How badly a second encoder tells which way the image was turned.
     Rotation,
+    /// How far its colour is from what aligned parts usually have in that place.
+    Position,
 }
 
 impl std::fmt::Display for Signal {
@@ -51,7 +53,7 @@ impl Signal {
             (Self::Features, Layout::Whole, true) => 0.1,
             (Self::Likelihood, Layout::Whole, _) => 0.1,
             (Self::Latent | Self::Features, Layout::Whole, _) => 0.5,
-            (Self::Latent | Self::Likelihood | Self::Defect, ..) => 0.5,
+            (Self::Latent | Self::Likelihood | Self::Defect | Self::Position, ..) => 0.5,
             (Self::Features | Self::Layout | Self::Rotation, ..) => 1.0,
         }
     }

@@ -280,8 +280,9 @@ impl Design {
             )
         };
         let expected = options.design(self.preprocessing);
-        let turns = self.layout == Layout::Whole && self.backbone.is_none();
-        let known = |signal: &Signal| expected.signals.contains(signal) || (turns && *signal == Signal::Rotation);
+        let optional = if self.layout == Layout::Whole { Signal::Rotation } else { Signal::Position };
+        let known =
+            |signal: &Signal| expected.signals.contains(signal) || (self.backbone.is_none() && *signal == optional);
         ensure!(
             shapes(self) == shapes(&expected) && self.signals.iter().all(known),
             "its networks do not fit its preprocessing"

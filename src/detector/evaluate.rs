@@ -81,21 +81,9 @@ impl PixelCounts {
 
 impl Detector {
     /// A map at another size, on the detector's one scale: 0 where it starts to show, 1 where it is at its fullest.
-    pub fn heat(&self, map: &Array, [height, width]: [usize; 2]) -> Vec<f32> {
+    pub fn heat(&self, map: &Array, size: [usize; 2]) -> Vec<f32> {
         let [calm, full] = self.description.heat_range;
-        let neighbours = |len: usize, cells: usize| -> Vec<(usize, usize, f32)> {
-            let place =
-                |at: usize| ((at as f32 + 0.5) * cells as f32 / len as f32 - 0.5).clamp(0.0, (cells - 1) as f32);
-            (0..len).map(place).map(|at| (at as usize, at.ceil() as usize, at.fract())).collect()
-        };
-        let (rows, columns) = (neighbours(height, map.shape[0]), neighbours(width, map.shape[1]));
-        let along = |row: usize, &(left, right, part): &(usize, usize, f32)| {
-            map.row(row)[left] * (1.0 - part) + map.row(row)[right] * part
-        };
-        let line = |&(top, bottom, part): &(usize, usize, f32)| {
-            columns.iter().map(move |column| along(top, column) * (1.0 - part) + along(bottom, column) * part)
-        };
-        rows.iter().flat_map(line).map(|value| (value - calm) / (full - calm)).collect()
+        map.resampled(size).values.into_iter().map(|value| (value - calm) / (full - calm)).collect()
     }
 
     /// Scores labelled images. An MVTec category stands for its test set. If any image is broken, the error lists them all.

@@ -12,6 +12,7 @@ use super::{
     scorer::Mapper,
     split::DEFAULT_RATE,
     spots,
+    template::Template,
 };
 use crate::{
     data::{Image, ImageStore},
@@ -201,6 +202,16 @@ impl Fitting<'_, '_> {
         self.three_stages(&vectors, &budget, Default::default())
     }
 
+    fn template(&mut self) -> Result<()> {
+        if let Some(template) = Template::fit(self.store, &self.split.training, self.design.tiling.cell)?
+            .filter(|_| self.design.method == Method::Default)
+        {
+            self.learner.weights.extend(template.into_weights());
+            self.design.signals.push(Signal::Position);
+        }
+        Ok(())
+    }
+
     fn build_banks(&mut self) -> Result<()> {
         let Split { training, validation, calibration, .. } = self.split;
         let all = [&training[..], validation, calibration].concat();
@@ -321,7 +332,9 @@ impl Detector {
         match (fitting.design.backbone, fitting.design.layout) {
             (Some(_), _) => fitting.build_banks().and_then(|()| fitting.feature_vectors())?,
             (None, Layout::Whole) => fitting.whole_images().and_then(|()| fitting.build_banks())?,
-            (None, Layout::Patches) => fitting.patches().and_then(|()| fitting.build_banks())?,
+            (None, Layout::Patches) => {
+                fitting.patches().and_then(|()| fitting.build_banks()).and_then(|()| fitting.template())?
+            }
         }
         fitting.finish()
     }

@@ -51,6 +51,7 @@ pub(super) fn rotation_logits(network: &mut Network, model: &Model, x: Tensor) -
 }
 
 /// Records `outputs` for the windows `x`, and returns each with the side of its cells.
+/// [`Signal::Position`] is left out: it is not a function of a window.
 pub(super) fn record(
     network: &mut Network,
     design: &Design,
@@ -110,6 +111,7 @@ pub(super) fn record(
             let [normal, defect] = [0, 1].map(|class| network.columns(logits, class..class + 1));
             network.subtract(defect, normal)
         }
+        Signal::Position => unreachable!("it is filtered out below"),
         Signal::Rotation => {
             let logits = rotation_logits(network, model, x);
             let turns = network.turn_labels(batch);
@@ -128,5 +130,5 @@ pub(super) fn record(
         Output::Mean => (encoding.mean, tiling.stride),
         Output::Decoded => (tiling.middle(network, decoded), 1),
     };
-    outputs.iter().map(output).unzip()
+    outputs.iter().filter(|&&output| output != Output::Signal(Signal::Position)).map(output).unzip()
 }

@@ -10,6 +10,7 @@ mod onnx;
 mod scorer;
 mod split;
 mod spots;
+mod template;
 mod train;
 
 use std::path::Path;
@@ -91,6 +92,11 @@ impl Detector {
             let terms = &description.combination.terms;
             ensure!(
                 !terms.is_empty() && terms.iter().all(|term| description.design.signals.contains(&term.signal)),
+                "its score has the wrong terms"
+            );
+            let distinct = terms.iter().map(|term| term.signal).collect::<std::collections::BTreeSet<_>>();
+            ensure!(
+                distinct.len() == terms.len() && terms[0].signal != Signal::Position,
                 "its score has the wrong terms"
             );
             ensure!(

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::{
-    Design, Detector, Layout,
+    Design, Detector, Layout, Signal,
     combine::peak,
     graph::{self, Output},
+    template::Template,
 };
 use crate::{
     data::{Image, ImageStore, Tiling, each_in_order},
@@ -25,6 +26,8 @@ pub(super) struct Mapper {
     pub predictor: Predictor,
     tiling: Tiling,
     cell_sides: Vec<usize>,
+    /// With the place of its map among the outputs.
+    template: Option<(usize, Template)>,
 }
 
 impl Mapper {
@@ -36,12 +39,27 @@ impl Mapper {
             800 / tiling.cells().pow(2)
         };
         let x = network.input([batch, tiling.window, tiling.window, design.input_channels()]);
+        let position = outputs.iter().position(|&output| output == Output::Signal(Signal::Position));
+        let template = position
+            .map(|place| Template::from_weights(weights, x.channels()).map(|template| (place, template)))
+            .transpose()?;
         let (outputs, cell_sides) = graph::record(&mut network, design, x, outputs);
-        Ok(Self { predictor: Predictor::new(session.gpu, &network, x, &outputs, weights)?, tiling, cell_sides })
+        Ok(Self {
+            predictor: Predictor::new(session.gpu, &network, x, &outputs, weights)?,
+            tiling,
+            cell_sides,
+            template,
+        })
     }
 
     pub fn run(&mut self, images: &[Image]) -> Result<Vec<Vec<Array>>> {
-        self.tiling.run(&mut self.predictor, &self.cell_sides, images)
+        let mut maps = self.tiling.run(&mut self.predictor, &self.cell_sides, images)?;
+        if let Some((place, template)) = &self.template {
+            maps.iter_mut()
+                .zip(images)
+                .for_each(|(maps, image)| maps.insert(*place, template.map(image, self.tiling.cell)));
+        }
+        Ok(maps)
     }
 
     /// Gives `take` the outputs of each of these images of a store.

@@ -18,7 +18,7 @@ use crate::{
 const KERNEL_POINTS: usize = 2000;
 
 /// The share of its weight that the generalized-Gaussian image term keeps once outliers join.
-const LABELLED_IMAGE_SHARE: f64 = 0.2;
+const LABELLED_IMAGE_SHARE: f64 = 0.15;
 
 /// A way to detect anomalies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -42,6 +42,23 @@ impl Array {
         Self::matrix(indices.into_iter().flat_map(|index| self.row(index)).copied().collect(), self.width())
     }
 
+    /// A matrix at another size, by bilinear interpolation between the centres of its cells.
+    pub fn resampled(&self, [height, width]: [usize; 2]) -> Self {
+        let neighbours = |len: usize, cells: usize| -> Vec<(usize, usize, f32)> {
+            let place =
+                |at: usize| ((at as f32 + 0.5) * cells as f32 / len as f32 - 0.5).clamp(0.0, (cells - 1) as f32);
+            (0..len).map(place).map(|at| (at as usize, at.ceil() as usize, at.fract())).collect()
+        };
+        let (rows, columns) = (neighbours(height, self.shape[0]), neighbours(width, self.width()));
+        let along = |row: usize, &(left, right, part): &(usize, usize, f32)| {
+            self.row(row)[left] * (1.0 - part) + self.row(row)[right] * part
+        };
+        let line = |&(top, bottom, part): &(usize, usize, f32)| {
+            columns.iter().map(move |column| along(top, column) * (1.0 - part) + along(bottom, column) * part)
+        };
+        Self::matrix(rows.iter().flat_map(line).collect(), width)
+    }
+
     /// The mean row.
     pub fn mean_row(&self) -> Vec<f32> {
         let mut sums = vec![0.0; self.width()];

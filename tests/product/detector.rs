@@ -98,6 +98,21 @@ fn patches_find_a_corner_defect_in_mvtecs_layout_and_at_any_shape() {
 }
 
 #[test]
+fn aligned_parts_notice_an_ordinary_colour_in_the_wrong_place() {
+    let here = Workspace::new();
+    for (seed, folder) in (0..32).map(|seed| (seed, ["good", "new/good", "new/bad"][seed.max(29) as usize - 29])) {
+        let noise = part(104, 104, seed, false);
+        let level = |x: u32, y: u32| noise[(x, y)][0] / 8 + if (x < 52) == (folder == "new/bad") { 40 } else { 180 };
+        GrayImage::from_fn(104, 104, |x, y| Luma([level(x, y)]))
+            .save(here.file(format!("{folder}/{seed}.png")))
+            .unwrap();
+    }
+    here.ok(&format!("train --normal good --steps 20 {TINY} --out m"));
+    let metrics = here.ok("eval m --normal new/good --abnormal new/bad --json").json();
+    assert!(metrics["signals"]["position"] == 1.0 && metrics["recall"] == 1.0, "{metrics}");
+}
+
+#[test]
 fn twelve_bits_in_a_sixteen_bit_file_train_as_well_as_eight() {
     let here = Workspace::with_parts(32);
     for path in gvae::data::find_images(&here.path("")).unwrap() {

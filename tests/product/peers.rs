@@ -53,7 +53,8 @@ fn oracle_onnxruntime_agrees_with_every_kind_of_detector() {
         deep.pixels_mut().for_each(|pixel| pixel.0 = [pixel[0] >> 4, pixel[1] >> 5, pixel[2] >> 6]);
         deep.save(path).unwrap();
     }
-    here.ok(&format!("train --normal good --steps 20 {TINY} --out deep"));
+    here.ok(&format!("train --normal good --mode patches --steps 20 {TINY} --out deep"));
+    assert!(here.ok("info deep").out.contains("position"));
     export_agrees(&here, "deep", "new");
 }
 

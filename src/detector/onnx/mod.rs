@@ -9,9 +9,10 @@ use builder::{Builder, Value, int, text};
 use proto::{BOOL, DOUBLE, FLOAT, INT64, UINT8, UINT16};
 
 use super::{
-    Detector,
+    Detector, Signal,
     combine::PEAKS,
     graph::{self, Output},
+    template::Template,
 };
 use crate::{
     data::{Resize, Tiling},
@@ -54,6 +55,17 @@ fn resized(g: &Builder, image: &Value, size: &Value, channels: usize, antialias:
     let filter = [text("mode", "linear"), int("antialias", antialias.into()), int("exclude_outside", antialias.into())];
     let planes = g.with("Resize", &[&planes, &Value::new(), &Value::new(), &sizes], &filter);
     g.transpose(&g.op("Squeeze", &[&planes, &g.list(&[0])]), &[1, 2, 0])
+}
+
+/// Twin: [`Template::map`].
+fn position_map(g: &Builder, image: &Value, template: &Template) -> Value {
+    let ([mean, gain], shape) = (
+        [&template.mean, &template.gain].map(|array| g.constant(FLOAT, &array.shape, &array.values)),
+        &template.mean.shape,
+    );
+    let found = resized(g, image, &g.list(&[shape[0] as i64, shape[1] as i64]), shape[2], true);
+    let distances = g.op("Mul", &[&g.op("Sub", &[&found, &mean]), &gain]);
+    g.op("Sqrt", &[&g.op("ReduceMean", &[&g.op("Mul", &[&distances, &distances]), &g.list(&[2])])])
 }
 
 impl Detector {
@@ -110,9 +122,13 @@ impl Detector {
         }
         let terms = &description.combination.terms;
         let outputs: Vec<_> = terms.iter().map(|term| Output::Signal(term.signal)).collect();
-        let signals = self.over_windows(g, &image, (design.tiling, design.input_channels()), |network, x| {
+        let mut signals = self.over_windows(g, &image, (design.tiling, design.input_channels()), |network, x| {
             graph::record(network, design, x, &outputs).0
         })?;
+        if let Some(place) = terms.iter().position(|term| term.signal == Signal::Position) {
+            let map = position_map(g, &image, &Template::from_weights(&self.arrays, preprocessing.channels)?);
+            signals.insert(place, resized(g, &map, &size_of(g, &signals[0]), 1, false));
+        }
         let parts: Vec<_> = terms
             .iter()
             .zip(&signals)
