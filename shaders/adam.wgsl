@@ -1,6 +1,11 @@
 // Adam with L2 weight decay, clipping of the whole gradient's norm, and dynamic loss scaling.
 // Twin: src/reference/adam.rs, which names the fields of `schedule`, `state` and `step`.
 
+// Bit i of the words, as 0 or 1.
+#formula unpack_bits(*words)
+    let bits = vec4u($words1(i / 32u) >> (i % 32u)) >> vec4u(0u, 1u, 2u, 3u);
+    return vec4f(bits & vec4u(1u));
+
 #formula unscaled_square(gradient, trainable, *loss_scale)
     let unscaled = $gradient(i) * $trainable(i) / $loss_scale1(0u);
     return unscaled * unscaled;

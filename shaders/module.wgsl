@@ -2,7 +2,7 @@
    Buffers are declared as words, so that no integer ever passes through a float register. #}
 {% macro type(value) %}{{ "vec4<" ~ value.element ~ ">" if value.wide else value.element }}{% endmacro %}
 {% macro word(wide) %}{{ "vec4u" if wide else "u32" }}{% endmacro %}
-{% macro place(slot) %}{{ "model * " ~ slot.stride ~ "u + " if slot.stride }}{{ slot.offset }}u + i{% endmacro %}
+{% macro place(slot) %}{{ "model * " ~ slot.stride ~ "u + " if slot.stride }}{{ slot.offset }}u + i{{ " / 4u" if slot.bytes }}{% endmacro %}
 {% macro lanes(call) %}{% for lane in range(4) %}{{ call | replace("LANE", lane ~ "u") }}{% endfor %}{% endmacro %}
 {% for extension in enables %}
 enable {{ extension }};
@@ -46,11 +46,12 @@ fn {{ load.name }}(i: u32) -> {{ type(load) }} {
     return {{ type(load) }}({{ lanes(load.scalar ~ "(i + LANE), ") }});
 {% else %}
 {% call(name, wide) on_page(load.slot) -%}
-return bitcast<{{ type(load) }}>(
+{% if load.slot.bytes %}return vec4f(unpack4xU8({{ name }}[at])){{ "[i % 4u]" if not load.wide }};
+{%- else %}return bitcast<{{ type(load) }}>(
 {%- if buffers[load.slot.buffer].paired %}unpair({{ name }}[at / 4u])
 {%- elif wide %}{{ name }}[at / 4u]{{ "[at % 4u]" if not load.wide }}
 {%- elif load.wide %}vec4u({{ lanes(name ~ "[at + LANE], ") }})
-{%- else %}{{ name }}[at]{% endif %});
+{%- else %}{{ name }}[at]{% endif %});{% endif %}
 {%- endcall %}
 {% endif %}
 }
@@ -63,10 +64,10 @@ fn {{ store.name }}(i: u32, value: {{ type(store) }}) {
     {{ lanes(call) if follower.by_lane else call }}
 {% endfor %}
 {% if store.slot %}
-    let bits = bitcast<{{ word(store.wide) }}>(value);
+    let bits = {{ "pack4xU8(vec4u(value))" if store.slot.bytes else "bitcast<" ~ word(store.wide) ~ ">(value)" }};
 {% call(name, wide) on_page(store.slot) -%}
 {% if wide %}{{ name }}[at / 4u] = bits;
-{%- elif store.wide %}{{ lanes(name ~ "[at + LANE] = bits[LANE]; ") }}
+{%- elif store.wide and not store.slot.bytes %}{{ lanes(name ~ "[at + LANE] = bits[LANE]; ") }}
 {%- else %}{{ name }}[at] = bits;{% endif %} return;
 {%- endcall %}
 {% endif %}

@@ -29,8 +29,10 @@ pub fn targets(own: &Target) -> Vec<(&'static str, Target)> {
 /// How many of the first [`CASES`] are made of matrix products.
 pub const PRODUCT_CASES: usize = 4;
 
+type Record = fn(&mut Case) -> Vec<Tensor>;
+
 /// Every operation, by name. The gradient is taken of a case's first output.
-pub const CASES: &[(&str, fn(&mut Case) -> Vec<Tensor>)] = &[
+pub const CASES: &[(&str, Record)] = &[
     ("convolution", any_convolution),
     ("dense", dense),
     ("convolution and pooling", pooled_convolution),
@@ -227,7 +229,7 @@ fn adam(case: &mut Case) -> Vec<Tensor> {
     case.set(adam.schedule, |_, i| f64::from(schedule[i]));
     case.set(adam.state, |_, i| [30.0, 32.0, 2.0, 7.0][i]);
     case.set(adam.loss_scale, |_, _| 1.0);
-    case.set(adam.trainable, |rng, _| f64::from(rng.random_bool(0.9)));
+    case.set(adam.trainable, |rng, _| f64::from(rng.random::<u32>()));
     adam.moments.into_iter().for_each(|moment| _ = case.set(moment, |rng, _| rng.random_range(0.001..0.1)));
     [&parameters[..], &adam.moments, &[adam.state, adam.history, case.network.clock()]].concat()
 }

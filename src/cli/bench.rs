@@ -101,6 +101,7 @@ pub struct Kernels {
 
 impl Step {
     fn run(self, context: &Context) -> Result<()> {
+        self.trace.iter().try_for_each(|path| files::check_output(path))?;
         let (start, gpu) = (Instant::now(), context.gpu()?);
         let target = Target { fuse: !self.unfused, ..context.target(&gpu)? };
         let mut trainer = self.workload.trainer(&gpu, &target, self.models, context.seed)?;
@@ -128,6 +129,7 @@ impl Step {
 
 impl Kernels {
     fn run(self, context: &Context) -> Result<()> {
+        self.roofline.iter().try_for_each(|path| files::check_output(path))?;
         let read = |path: &PathBuf| anyhow::Ok(serde_json::from_slice::<KernelTimes>(&std::fs::read(path)?)?);
         let saved = self
             .compare

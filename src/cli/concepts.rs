@@ -161,7 +161,7 @@ impl Collection {
 impl Clusters {
     fn run(self, context: &Context) -> Result<()> {
         let (collection, terminal) = (&self.collection, &context.terminal);
-        self.page.iter().try_for_each(|page| files::check_writable(page))?;
+        self.page.iter().try_for_each(|page| files::check_output(page))?;
         let (embedder, paths, gpu) =
             (Embedder::load(&collection.model)?, find_images(&collection.folder)?, context.gpu()?);
         ensure!(!self.only_abnormal || matches!(embedder, Embedder::Detector(_)), "--only-abnormal needs a detector");

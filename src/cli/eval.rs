@@ -41,7 +41,7 @@ pub struct Eval {
 
 /// Evaluates, and writes the page if there is a path for it.
 pub fn measure(session: &Session<'_>, detector: &Detector, folders: &Folders, page: Option<&Path>) -> Result<Metrics> {
-    page.into_iter().try_for_each(files::check_writable)?;
+    page.into_iter().try_for_each(files::check_output)?;
     let evaluation = detector.evaluate(session, folders)?;
     if let Some(page) = page {
         files::replace(page, report::detector::page(session, detector, &evaluation)?)?;

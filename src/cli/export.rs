@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
 use gvae::{detector::Detector, files};
 
@@ -18,11 +18,7 @@ pub struct Export {
 impl Export {
     pub fn run(self) -> Result<()> {
         let detector = Detector::load(&self.model)?;
-        ensure!(
-            files::kind_of(&self.onnx).is_err(),
-            "{} is a gvae model, and the export would replace it",
-            self.onnx.display()
-        );
+        files::check_output(&self.onnx)?;
         files::replace(&self.onnx, detector.to_onnx()?)?;
         crate::terminal::tell(format_args!("saved {}", self.onnx.display()));
         Ok(())

@@ -35,6 +35,7 @@ pub struct Embedding {
 }
 
 /// A model of either kind, for its latent space.
+#[expect(clippy::large_enum_variant, reason = "a run has only one")]
 pub enum Embedder {
     /// From `gvae concepts fit`.
     Concepts(Concepts),

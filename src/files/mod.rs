@@ -31,6 +31,12 @@ pub fn check_writable(path: &Path) -> Result<()> {
     temporary_beside(path).map(drop).with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// [`check_writable`] for anything but a model, which must never take a model's place.
+pub fn check_output(path: &Path) -> Result<()> {
+    ensure!(!path.is_file() || kind_of(path).is_err(), "{} is a gvae model, and this would replace it", path.display());
+    check_writable(path)
+}
+
 /// Replaces `path` with what `write` produces, in one step. A failure or a crash leaves the old file as it was.
 pub fn replace_with(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let attempt = || -> Result<()> {

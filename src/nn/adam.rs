@@ -43,7 +43,7 @@ pub struct Adam {
     pub weights: Tensor,
     /// Where each parameter starts in `weights`.
     pub offsets: Vec<usize>,
-    /// 1 for each weight that may change, else 0.
+    /// Words with a bit for each weight, set if it may change.
     pub trainable: Tensor,
     /// The first and second moment of each weight's gradient.
     pub moments: [Tensor; 2],
@@ -72,7 +72,13 @@ impl Adam {
         let [loss_scale, schedule, state, history] = [1, 6, 4, Self::HISTORY].map(|len| tape.input([len]));
         let gradients = tape.gradients_from(loss, loss_scale, parameters);
         let ((gradient, _), (weights, offsets)) = (tape.pack(&gradients), tape.pack(parameters));
-        let [trainable, first, second] = [(); 3].map(|()| tape.input(weights.shape));
+        let ([first, second], mask) =
+            ([(); 2].map(|()| tape.input(weights.shape)), tape.words([weights.len().div_ceil(32)]));
+        // Only vec4s of it are ever loaded, since a pack's length is a multiple of four.
+        let trainable =
+            tape.apply(shader!("adam", "unpack_bits").vector(true).cheap(), [mask], weights.shape, move |[words]| {
+                (0..weights.len()).map(|i| f64::from(words[i / 32] as u32 >> (i % 32) & 1)).collect()
+            });
 
         let shader = shader!("adam", "unscaled_square").vector(true);
         let squares = tape.apply(
@@ -101,6 +107,6 @@ impl Adam {
         });
         let shader = shader!("adam", "adam_update", beta1 => BETA1, beta2 => BETA2).vector(true).over(weights.len());
         tape.record(shader, [gradient, trainable, step, weights, first, second], [], adam::update);
-        Self { weights, offsets, trainable, moments: [first, second], schedule, state, loss_scale, history }
+        Self { weights, offsets, trainable: mask, moments: [first, second], schedule, state, loss_scale, history }
     }
 }

@@ -58,10 +58,11 @@ impl Trainer {
 
     /// Starts Adam afresh on the weights that `trainable` picks by their variable and their index in it.
     pub fn begin(&self, model: usize, schedule: Schedule, trainable: impl Fn(&Variable, usize) -> bool) {
-        let mut mask = vec![0.0; self.adam.weights.len()];
-        self.adam.moments.iter().for_each(|&moment| self.plan.write(moment, model, &mask));
+        let (zeros, mut mask) = (vec![0.0_f32; self.adam.weights.len()], vec![0_u32; self.adam.trainable.len()]);
+        self.adam.moments.iter().for_each(|&moment| self.plan.write(moment, model, &zeros));
         for (variable, offset) in self.variables.iter().filter(|variable| variable.trained).zip(&self.adam.offsets) {
-            (0..variable.tensor.len()).for_each(|i| mask[offset + i] = f32::from(trainable(variable, i)));
+            let picked = (0..variable.tensor.len()).filter(|&i| trainable(variable, i));
+            picked.for_each(|i| mask[(offset + i) / 32] |= 1 << ((offset + i) % 32));
         }
         self.plan.write(self.adam.trainable, model, &mask);
         self.plan.write(self.adam.schedule, model, &schedule.values());

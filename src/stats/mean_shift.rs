@@ -96,8 +96,7 @@ fn homogeneous(points: &Array, origin: &[f32], leaf: usize) -> Array {
 fn by_blocks(network: &mut Network, seeds: Tensor, radius: Tensor, mut points: Array, weights: &mut Weights) -> Tensor {
     let width = points.width();
     let describe = |block: &[f32]| {
-        let folds: [(f32, fn(f32, f32) -> f32); 3] =
-            [(f32::MAX, f32::min), (f32::MIN, f32::max), (0.0, |sum, at| sum + at)];
+        let folds = [(f32::MAX, f32::min as fn(f32, f32) -> f32), (f32::MIN, f32::max), (0.0, |sum, at| sum + at)];
         folds
             .map(|(start, fold)| {
                 (0..width)

@@ -51,6 +51,12 @@ struct Storage {
     members: Vec<usize>,
 }
 
+impl Storage {
+    fn words(&self) -> usize {
+        if self.element == Element::Byte { self.len / 4 } else { self.len }
+    }
+}
+
 /// A record of operations on tensors.
 pub struct Tape {
     target: Target,

@@ -2,13 +2,15 @@
 
 use crate::gpu::Handle;
 
-/// What a tensor's 32-bit values are.
+/// What a tensor's values are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Element {
     /// `f32`.
     Float,
     /// `u32`.
     Word,
+    /// Whole numbers under 256, four to a word. Shaders see floats, and store them four at a time.
+    Byte,
 }
 
 /// Up to four dimensions, the last one contiguous.

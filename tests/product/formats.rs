@@ -148,6 +148,12 @@ fn bad_folders_and_bad_models_are_clear_errors() {
     );
 
     let model = std::fs::read(fixture("whole")).unwrap();
+    here.write("m", &model);
+    for line in
+        ["export m --onnx m", "eval m --normal good --abnormal bad --report m", "concepts clusters m good --page m"]
+    {
+        here.fails(line, 1, "this would replace it");
+    }
     let replaced = |from: &str, to: &str| {
         let at = model.windows(from.len()).position(|window| window == from.as_bytes()).unwrap();
         [&model[..at], to.as_bytes(), &model[at + to.len()..]].concat()

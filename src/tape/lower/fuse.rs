@@ -77,7 +77,7 @@ impl Lowering<'_> {
         self.kept.contains(&tensor) || self.tape.tensors[tensor].within.is_some()
     }
 
-    /// Numbers the stretches between updates of state that other nodes read. No code may move across one.
+    /// Numbers the stretches between updates of state that other nodes read. No code that could see one may move across it.
     fn epochs(&self, readers: &Readers) -> HashMap<usize, usize> {
         let mut epoch = 0;
         let read_by_others = |node, tensor| {
@@ -105,6 +105,12 @@ impl Lowering<'_> {
                 .for_each(|(port, input)| readers.entry(input.id).or_default().push((node, port)));
         }
         let epochs = self.epochs(&readers);
+        let updated: HashSet<usize> =
+            self.live.iter().flat_map(|&node| nodes[node].updates()).map(|tensor| self.owner(tensor.id).0).collect();
+        let constant = |tensor: usize| {
+            let storage = &self.tape.tensors[tensor];
+            storage.producer.is_none() && storage.members.is_empty() && !updated.contains(&self.owner(tensor).0)
+        };
         let mut places = HashMap::new();
         // For each tensor, the last kernel that it has to wait for.
         let mut ready: HashMap<usize, Option<usize>> = HashMap::new();
@@ -120,7 +126,8 @@ impl Lowering<'_> {
                 let read_once = matches!(its_readers, &[(reader, port)] if !nodes[reader].shader.inputs[port].repeated);
                 let inline = (node.shader.cheap || read_once)
                     && !self.must_store(output.id)
-                    && its_readers.iter().all(|(reader, _)| epochs[reader] == epochs[&index]);
+                    && (node.inputs.iter().all(|input| constant(input.id))
+                        || its_readers.iter().all(|(reader, _)| epochs[reader] == epochs[&index]));
                 let epilogue = node.inputs.iter().enumerate().find_map(|(port, input)| {
                     let (producer, root) = (self.tape.tensors[input.id].producer?, waits[port]?);
                     let others_come_first =

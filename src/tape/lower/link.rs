@@ -139,6 +139,8 @@ impl<'a> Linker<'a> {
 
     fn slot(&mut self, tensor: usize, wide: bool, store: bool) -> Value {
         let (owner, offset) = self.lowering.owner(tensor);
+        let bytes = self.lowering.tape.tensors[tensor].element == Element::Byte;
+        let wide = wide && !bytes;
         let index = self.buffers.iter().position(|buffer| buffer.owner == owner).unwrap_or_else(|| {
             let (binding, pages) = (self.buffers.iter().map(|buffer| buffer.pages).sum(), self.lowering.pages(owner));
             let paired = self.lowering.tape.target.capabilities.paired_loads;
@@ -158,7 +160,7 @@ impl<'a> Linker<'a> {
         buffer.paired &= wide && !store;
         buffer.narrow_stores |= store && !wide;
         buffer.wide = (buffer.wide || wide) && !buffer.narrow_stores;
-        context! { buffer => index, offset, stride => self.lowering.stride(owner) }
+        context! { buffer => index, offset, bytes, stride => self.lowering.stride(owner) }
     }
 
     /// Defines a permutation's `$source` and `$destination`.
@@ -290,6 +292,6 @@ pub(super) fn dispatch(lowering: &Lowering<'_>, fusion: &Fusion, program: &Progr
         bindings,
         grid: [grid_width, grid_height, lowering.models].map(|count| count as u32),
         flops: batch.iter().map(|group| group.kernel.flops).sum::<u64>() * lowering.models as u64,
-        bytes: touched.map(|&tensor| 4 * (lowering.tape.tensors[tensor].len * lowering.models) as u64).sum(),
+        bytes: touched.map(|&tensor| 4 * (lowering.tape.tensors[tensor].words() * lowering.models) as u64).sum(),
     }
 }

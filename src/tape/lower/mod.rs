@@ -31,11 +31,11 @@ impl Lowering<'_> {
     /// Words from one model's copy of an owner to the next. A multiple of four, so that vec4 access stays aligned.
     fn stride(&self, owner: usize) -> usize {
         let storage = &self.tape.tensors[owner];
-        if storage.shared || self.models == 1 { 0 } else { storage.len.next_multiple_of(4) }
+        if storage.shared || self.models == 1 { 0 } else { storage.words().next_multiple_of(4) }
     }
 
     fn words(&self, owner: usize) -> usize {
-        self.stride(owner) * (self.models - 1) + self.tape.tensors[owner].len.next_multiple_of(4)
+        self.stride(owner) * (self.models - 1) + self.tape.tensors[owner].words().next_multiple_of(4)
     }
 
     fn pages(&self, owner: usize) -> usize {

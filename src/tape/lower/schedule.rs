@@ -5,6 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Lowering, fuse::Group};
 
+/// How far ahead a kernel may be pulled. One that runs early holds its output's memory for longer.
+const LOOKAHEAD: usize = 6;
+
 /// The workgroup arrays that kernels declare, by name: element type and length. Kernels in a dispatch overlay them.
 pub(super) fn shared_arrays<'a>(groups: &[&'a Group]) -> BTreeMap<&'a str, (&'a str, usize)> {
     let mut arrays = BTreeMap::new();
@@ -55,6 +58,7 @@ impl Lowering<'_> {
                 .iter()
                 .enumerate()
                 .skip(1)
+                .take(LOOKAHEAD)
                 .filter(|_| self.tape.target.fuse && self.tape.target.share_dispatches)
             {
                 if !waiting[..position].iter().rev().any(|earlier| self.conflict(earlier, group)) {

@@ -79,7 +79,7 @@ impl Tape {
 
     /// Upsampling then a 5 x 5 convolution is four 3 x 3 convolutions of the small image: 2.8 times less work.
     fn conv_of_upsampled(&mut self, x: Tensor, w: Tensor) -> Tensor {
-        let ([batch, height, width, _], filter @ [size, _, inputs, outputs]) = (x.image(), w.image());
+        let filter @ [size, _, inputs, outputs] = w.image();
         let (folded, shift) = folded_size(size);
         let shader =
             move |entry| shader!("filter", entry, size, inputs, outputs, folded, shift).vector(in_fours(outputs));
@@ -90,7 +90,15 @@ impl Tape {
             [(w, tape.apply(shader("fold_filter_backward"), [d], filter, move |[d]| fold_filter_backward(d, filter)))]
         });
         let phases = self.conv(x, small, 1, folded / 2);
-        self.transpose(phases, [width, 2, 2 * outputs], [batch, 2 * height, 2 * width, outputs])
+        self.interleave(phases)
+    }
+
+    /// Lays the four phases of each pixel out as an image of twice the size.
+    pub(super) fn interleave(&mut self, phases: Tensor) -> Tensor {
+        let [batch, height, width, channels] = phases.image();
+        let y = self.transpose(phases, [width, 2, channels / 2], [batch, 2 * height, 2 * width, channels / 4]);
+        self.origins.insert(y, Origin::Interleaved(phases));
+        y
     }
 
     /// Pools in the store of the convolution that makes `y`, if there is one. Its full output is then never needed.

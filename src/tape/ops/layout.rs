@@ -35,6 +35,12 @@ impl Tape {
     /// Adds one value to each channel.
     pub fn add_bias(&mut self, x: Tensor, bias: Tensor) -> Tensor {
         assert!(bias.len() == x.channels(), "a bias of {} does not fit {}", bias.shape, x.shape);
+        if let Some(&Origin::Interleaved(phases)) = self.origins.get(&x) {
+            // Added to the phases, its gradient reads what the convolution's reads, which saves storing both orders.
+            let tiled = self.tile(bias, phases.shape);
+            let biased = self.add(phases, tiled);
+            return self.interleave(biased);
+        }
         let tiled = self.tile(bias, x.shape);
         self.add(x, tiled)
     }

@@ -16,7 +16,13 @@ use crate::reference::conv::Conv;
 #[derive(Clone, Copy)]
 pub(super) enum Origin {
     Upsampled(Tensor),
-    Convolved { x: Tensor, w: Tensor, conv: Conv },
+    /// From the four phases of each pixel of a smaller image.
+    Interleaved(Tensor),
+    Convolved {
+        x: Tensor,
+        w: Tensor,
+        conv: Conv,
+    },
 }
 
 fn in_fours(len: usize) -> bool {

@@ -4,11 +4,12 @@ use super::in_fours;
 use crate::{
     kernels::{Shader, shader},
     reference::pool::Window,
-    tape::{Tape, Tensor},
+    tape::{Element, Tape, Tensor},
 };
 
 fn pool_shader(entry: &str, window: Window, input: [usize; 4]) -> Shader {
     let (Window { size, stride, padding }, [_, height, width, channels]) = (window, input);
+    assert!(size <= 16 || entry == "mean_pool", "a window of {size} has too many places for max-pooling");
     assert!(
         stride > 0 && padding < size && size <= height.min(width) + 2 * padding,
         "{window:?} does not fit images {input:?}"
@@ -40,6 +41,10 @@ impl Tape {
         window: Window,
         input: [usize; 4],
     ) -> Tensor {
+        if in_fours(choice.channels()) {
+            // The choices wait in memory through the whole forward pass, and each is a small number.
+            self.tensors[choice.id].element = Element::Byte;
+        }
         let shader = pool_shader("max_pool_backward", window, input);
         self.apply(shader, [dy, choice], input, move |[dy, choice]| window.max_backward(dy, choice, input))
     }
