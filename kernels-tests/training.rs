@@ -112,6 +112,12 @@ fn buffers_are_reused_and_the_papers_step_has_few_dispatches() {
             .flat_map(|dispatch| &dispatch.bindings)
             .filter(|bound| bound.written && program.scratch.contains(&bound.buffer))
             .count();
+        println!(
+            "{:?}: {} dispatches, {} MiB",
+            target.capabilities.subgroup_sizes,
+            program.dispatches.len(),
+            program.bytes() >> 20
+        );
         assert!(program.dispatches.len() <= 75 && 3 * program.scratch.len() < 2 * writes, "{program}");
     }
 }

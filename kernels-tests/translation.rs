@@ -12,7 +12,7 @@ use naga::{
 };
 
 fn vendor(software: bool, subgroup_sizes: (usize, usize), matrix_tile: Option<usize>, kibibytes: usize) -> Target {
-    let limits = Limits { shared_bytes: kibibytes << 10, ..Limits::WEBGPU };
+    let limits = Limits { shared_bytes: kibibytes << 10, bindings: 16, ..Limits::WEBGPU };
     Target::new(Capabilities {
         software,
         subgroup_sizes: Some(subgroup_sizes),

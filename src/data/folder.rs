@@ -57,19 +57,20 @@ pub fn find_images(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(images)
 }
 
-/// An image's mask: at its own place under `masks.1` as it has under `masks.0`, or in MVTec's `ground_truth`.
+/// An image's mask: beside it as `NAME_mask`, or at the place under `masks.1` that it has under `masks.0`,
+/// or in MVTec's `ground_truth`.
 pub fn find_mask(image: &Path, masks: Option<(&Path, &Path)>) -> Option<PathBuf> {
-    let folder = match masks {
-        Some((images, masks)) => masks.join(image.parent()?.strip_prefix(images).unwrap_or(Path::new(""))),
-        None => {
-            std::path::absolute(image).ok()?.ancestors().nth(3)?.join("ground_truth").join(image.parent()?.file_name()?)
-        }
+    let (own, name) = (image.parent()?, image.file_stem()?);
+    let in_mvtec =
+        || Some(std::path::absolute(image).ok()?.ancestors().nth(3)?.join("ground_truth").join(own.file_name()?));
+    let apart =
+        masks.map(|(images, masks)| masks.join(own.strip_prefix(images).unwrap_or(Path::new("")))).or_else(in_mvtec);
+    let places = apart.iter().flat_map(|folder| [(folder.as_path(), "_mask"), (folder, "")]).chain([(own, "_mask")]);
+    let names = |(folder, suffix): (&Path, &str)| {
+        ["png", "PNG", "bmp", "tif", "tiff"]
+            .map(|extension| crate::files::with_suffix(&folder.join(name), &format!("{suffix}.{extension}")))
     };
-    let stem = folder.join(image.file_stem()?);
-    let endings = ["_mask", ""]
-        .into_iter()
-        .flat_map(|suffix| ["png", "PNG", "bmp", "tif", "tiff"].map(|extension| format!("{suffix}.{extension}")));
-    endings.map(|ending| crate::files::with_suffix(&stem, &ending)).find(|mask| mask.is_file() && mask != image)
+    places.flat_map(names).find(|mask| mask.is_file() && mask != image)
 }
 
 /// Applies `make` to the items on all cores, a few ahead of `take`, which gets the results in order.

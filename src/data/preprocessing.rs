@@ -77,8 +77,14 @@ impl Preprocessing {
                 typical.iter().all(|side| (1..1 << 16).contains(side)) && scale > 0.0 && scale <= 8.0
             }
         };
-        ensure!(sized, "a whole image can be up to 1,024 pixels a side, and one in patches can be enlarged up to 8 times");
-        ensure!(matches!(self.channels, 1 | 3) && self.white != Some(0), "the channels or the white level are out of range");
+        ensure!(
+            sized,
+            "a whole image can be up to 1,024 pixels a side, and one in patches can be enlarged up to 8 times"
+        );
+        ensure!(
+            matches!(self.channels, 1 | 3) && self.white != Some(0),
+            "the channels or the white level are out of range"
+        );
         Ok(())
     }
 

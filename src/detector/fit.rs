@@ -29,8 +29,6 @@ const DEFECT_WEIGHT: f64 = 1000.0;
 /// The rotation signal is kept if the median held-out image's turns are told apart at half the cost of guessing.
 const LEARNABLE_COST: f32 = std::f32::consts::LN_2;
 const ABNORMAL_FOR_THRESHOLD: usize = 10;
-/// Labelled anomalies may be far from normal ones where others are not, so they cannot push the rate under this.
-const LOWEST_CHOSEN_RATE: f64 = 0.01;
 const CELLS_FOR_DENSE_NETWORK: usize = 60_000;
 
 struct Fitting<'a, 'b> {
@@ -276,9 +274,10 @@ impl Fitting<'_, '_> {
             Diverged("every image gets the same score".into())
         );
 
+        // Anomalies of other kinds may lie nearer than the labelled ones, so those can only lower the threshold.
         let threshold = match self.options.false_alarm_rate {
             None if abnormal.len() >= ABNORMAL_FOR_THRESHOLD => {
-                Roc::new(&normal, &abnormal).balanced_threshold().min(calibration.threshold(LOWEST_CHOSEN_RATE))
+                Roc::new(&normal, &abnormal).balanced_threshold().min(calibration.threshold(DEFAULT_RATE))
             }
             rate => calibration.threshold(rate.unwrap_or(DEFAULT_RATE)),
         };

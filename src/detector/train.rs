@@ -1,6 +1,9 @@
 //! Training a detector on folders.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::PathBuf,
+};
 
 use anyhow::{Result, bail, ensure};
 
@@ -45,6 +48,8 @@ impl Folders {
             ensure!(!images.is_empty(), "{} has only good images", folder.display());
             abnormal.extend(images);
         }
+        let masks: HashSet<PathBuf> = abnormal.iter().filter_map(|image| self.mask(image)).collect();
+        abnormal.retain(|image| !masks.contains(image));
         Ok([normal, abnormal])
     }
 

@@ -86,6 +86,10 @@ fn patches_find_a_corner_defect_in_mvtecs_layout_and_at_any_shape() {
         "{metrics}"
     );
 
+    mask.save(here.file("unmasked/50_mask.png")).unwrap();
+    let beside = here.ok("eval m --normal part --abnormal unmasked --json").json();
+    assert!(beside["abnormal"] == 1 && beside["pixel_auc"].is_number(), "{beside}");
+
     part(333, 104, 60, true).save(here.file("odd/a/x.png")).unwrap();
     part(104, 104, 61, false).save(here.file("odd/b/x.png")).unwrap();
     part(9, 9, 62, false).save(here.file("odd/b/tiny.png")).unwrap();

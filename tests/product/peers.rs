@@ -83,6 +83,18 @@ fn oracle_resnet_agrees_with_timm_and_exports() {
         );
         export_agrees(&here, "m", "new");
     }
+    here.ok("concepts fit new --features resnet18 --steps 10 --out c");
+    assert_eq!(here.ok("concepts find c new/bad --like new/bad/300.png").rows().len(), 10);
+    crate::datasets::write(&here, gvae::data::benchmarks::Name::Mnist);
+    let grid = "--methods default,ss-gvae --gamma 0.1 --classes 0 --limit 20 --steps 20 --width 4 --latent 4";
+    here.ok(&format!("experiment --dataset mnist --data mnist --features resnet18 {grid} --out e"));
+    let aucs: Vec<f64> = here
+        .text("e/results.csv")
+        .lines()
+        .skip(1)
+        .map(|line| line.split(',').nth(6).unwrap().parse().unwrap())
+        .collect();
+    assert!(aucs.len() == 2 && aucs[0] > 0.9, "{aucs:?}");
 }
 
 #[test]
