@@ -52,6 +52,8 @@ impl Signal {
             }
             (Self::Features, Layout::Whole, true) => 0.1,
             (Self::Likelihood, Layout::Whole, _) => 0.1,
+            // A small defect moves only this signal, and it has to outweigh those of the whole image.
+            (Self::Defect, Layout::Whole, _) => 1.5,
             (Self::Latent | Self::Features, Layout::Whole, _) => 0.5,
             (Self::Latent | Self::Likelihood | Self::Defect | Self::Position, ..) => 0.5,
             (Self::Features | Self::Layout | Self::Rotation, ..) => 1.0,

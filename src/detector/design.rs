@@ -210,7 +210,9 @@ impl Options {
                 model = Model { decodes_half: self.draws == 1, image_weight: 0.1 / channels as f64, ..model };
                 vec![Signal::Latent, Signal::Likelihood, Signal::Features, Signal::Defect]
             }
-            (_, None, true) => vec![Signal::Latent, Signal::Likelihood, Signal::Features, Signal::Layout],
+            (_, None, true) => {
+                vec![Signal::Latent, Signal::Likelihood, Signal::Features, Signal::Layout, Signal::Defect]
+            }
             (_, Some(_), true) => vec![Signal::Latent, Signal::Features, Signal::Layout],
             (_, Some(_), false) => vec![Signal::Latent, Signal::Features],
         };

@@ -73,7 +73,23 @@ impl Fitting<'_, '_> {
         if self.options.has(Parts::Rotation) {
             self.rotation()?;
         }
+        if self.design.signals.contains(&Signal::Defect) {
+            self.blemishes()?;
+        }
         Ok(())
+    }
+
+    /// Teaches another encoder to find the cells of synthetic defects in whole images.
+    fn blemishes(&mut self) -> Result<()> {
+        let (model, budget, cell) = (self.design.model, self.budget(), self.design.tiling.cell);
+        let loss = |network: &mut Network, feed: Feed, _: Tensor| {
+            let (feed, cell_labels) = feed.with_blemishes(network, cell);
+            let logits = graph::own_defect_logits(network, &model, feed.windows);
+            let costs = network.cross_entropy(logits, cell_labels);
+            network.mean(costs)
+        };
+        let batch = budget.batch.div_ceil(4);
+        self.train(&Phase { batch, rows: [batch / 2, 0], ..budget.phase("synthetic defects", &model, &loss) })
     }
 
     /// Teaches a second encoder which way an image was turned, and keeps it if images that it has not seen show that this can be told.

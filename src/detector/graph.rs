@@ -42,6 +42,12 @@ pub(super) fn defect_logits(network: &mut Network, features: Tensor) -> Tensor {
     network.bias_layer("defect.1", logits)
 }
 
+/// The same from an encoder of its own, for whole images, whose ss-gVAE is not taught defects.
+pub(super) fn own_defect_logits(network: &mut Network, model: &Model, x: Tensor) -> Tensor {
+    let features = model.trunk(network, "defect.encoder", x);
+    defect_logits(network, features)
+}
+
 /// Turns each image each way, and returns the logits `[batch · TURNS, TURNS + 1]` of a second encoder.
 pub(super) fn rotation_logits(network: &mut Network, model: &Model, x: Tensor) -> Tensor {
     let turned = network.quarter_turns(x);
@@ -106,7 +112,8 @@ pub(super) fn record(
             per_window(network, squares)
         }
         Signal::Defect => {
-            let logits = defect_logits(network, encoding.features);
+            let logits =
+                if whole { own_defect_logits(network, model, x) } else { defect_logits(network, encoding.features) };
             let logits = tiling.middle(network, logits);
             let [normal, defect] = [0, 1].map(|class| network.columns(logits, class..class + 1));
             network.subtract(defect, normal)
