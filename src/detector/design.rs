@@ -230,7 +230,7 @@ impl Options {
         }));
         budget.batch = self.batch.unwrap_or(if patches { 64 } else { budget.batch });
         budget.rate = self.rate.unwrap_or(budget.rate);
-        if let Some(eta) = self.eta.or((self.method == Method::Default).then_some(0.5)) {
+        if let Some(eta) = self.eta.or((self.method == Method::Default).then_some(if patches { 0.5 } else { 0.9 })) {
             budget.etas = vec![eta];
         }
         budget.jitter = if design.backbone.is_some() {

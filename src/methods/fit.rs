@@ -18,7 +18,7 @@ use crate::{
 const KERNEL_POINTS: usize = 2000;
 
 /// The share of its weight that the generalized-Gaussian image term keeps once outliers join.
-const LABELLED_IMAGE_SHARE: f64 = 0.15;
+const LABELLED_IMAGE_SHARE: f64 = 0.3;
 
 /// A way to detect anomalies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -96,7 +96,8 @@ pub struct Budget {
     pub batch: usize,
     /// The peak learning rate.
     pub rate: f32,
-    /// The values of η, the inliers' weight in Eq. 7, that validation chooses among.
+    /// The values of η, the inliers' weight in Eq. 7, that validation chooses among. They are high:
+    /// a low η wins on validation outliers, which are of the labelled kind, and loses on other kinds.
     pub etas: Vec<f32>,
     /// The most pixels that an image is moved at random.
     pub jitter: u32,
@@ -105,7 +106,7 @@ pub struct Budget {
 impl Budget {
     /// The paper's batch and no extras, for this many steps.
     pub fn new(steps: usize) -> Self {
-        Self { steps, batch: 128, rate: 2e-3, etas: vec![0.5, 0.9], jitter: 0 }
+        Self { steps, batch: 128, rate: 2e-3, etas: vec![0.95, 0.85], jitter: 0 }
     }
 
     /// A phase that spends it all on every weight, with inliers only.

@@ -193,8 +193,10 @@ impl<'a> MeanShift<'a> {
         progress.begin("clustering", seeds.shape[0]);
         for iteration in 0..=MOST_ITERATIONS {
             let (mut next, mut seen) = (Vec::new(), BTreeSet::new());
-            for (seed, sum) in
-                moving.rows().zip(self.sums.run(&moving.values)?[0].rows()).filter(|(_, sum)| sum[dims] > 0.0)
+            // The last batch is filled with seeds that are far from every block, and so cost almost nothing.
+            let mut batches = moving.values.clone();
+            batches.resize(moving.shape[0].next_multiple_of(self.sums.batch()) * moving.width(), 1e15);
+            for (seed, sum) in moving.rows().zip(self.sums.run(&batches)?[0].rows()).filter(|(_, sum)| sum[dims] > 0.0)
             {
                 let mean: Vec<f32> = sum.iter().map(|total| total / sum[dims]).collect();
                 if squared_distance(seed, &mean).sqrt() <= ARRIVED * bandwidth || iteration == MOST_ITERATIONS {
