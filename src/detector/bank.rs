@@ -1,5 +1,7 @@
 //! Banks of normal features for the nearest-neighbour signals.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use rand::{RngExt, seq::index::sample};
 
@@ -45,9 +47,14 @@ impl Bank {
 
     /// Handicaps each entry by the sparseness of its surroundings. Pollution is rarer than normal
     /// data, so being near a polluting entry then counts for little.
-    fn discount_loners(&mut self) {
-        let distances = pairwise(&self.entries);
-        self.handicaps = distances.rows().map(|row| crate::stats::quantile(row, NEIGHBOURHOOD)).collect();
+    /// Only `fitted` images count as surroundings: a held-out image must not shrink the handicaps that it is scored with.
+    fn discount_loners(&mut self, fitted: &HashSet<usize>) {
+        let surroundings: Vec<usize> =
+            (0..self.owners.len()).filter(|&entry| fitted.contains(&self.owners[entry])).collect();
+        let handicap = |row: &[f32]| {
+            crate::stats::quantile(&surroundings.iter().map(|&entry| row[entry]).collect::<Vec<_>>(), NEIGHBOURHOOD)
+        };
+        self.handicaps = pairwise(&self.entries).rows().map(handicap).collect();
     }
 
     /// Its variables, with room for `capacity` entries and without those of one image.
@@ -167,12 +174,29 @@ impl Builder<'_, '_> {
                 images,
                 MOST_IMAGES[0].min(MOST_IMAGES[1] / width).max(2),
             )?);
-            banks.iter_mut().filter(|_| discount_loners).for_each(Bank::discount_loners);
+            let fitted = images[..fitted].iter().copied().collect();
+            banks.iter_mut().filter(|_| discount_loners).for_each(|bank| bank.discount_loners(&fitted));
         }
         for (bank, entries) in banks.iter().zip(&mut self.design.banks) {
             *entries = bank.capacity();
             self.weights.extend(bank.weights(*entries, None));
         }
         Ok(banks)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Bank;
+
+    #[test]
+    fn a_held_out_image_leaves_no_trace_once_it_is_left_out() {
+        let biases = |held_out: f32| {
+            let mut bank = Bank::new("bank", 1);
+            (0..40).for_each(|image| bank.push(&[if image < 39 { image as f32 } else { held_out }], image));
+            bank.discount_loners(&(0..39).collect());
+            bank.weights(40, Some(39))["bank.bias"].clone()
+        };
+        assert_eq!(biases(3.01), biases(500.0));
     }
 }

@@ -50,7 +50,11 @@ fn oracle_onnxruntime_agrees_with_every_kind_of_detector() {
     }
     for path in find_images(&here.path("")).unwrap() {
         let mut deep = image::open(&path).unwrap().to_rgb16();
-        deep.pixels_mut().for_each(|pixel| pixel.0 = [pixel[0] >> 4, pixel[1] >> 5, pixel[2] >> 6]);
+        // Twelve bits, in colour, and with a bright band that makes the parts aligned.
+        let tint = |y: u32, [red, green, blue]: [u16; 3]| {
+            [red >> 6, green >> 7, blue >> 8].map(|level| level + if y < 8 { 2500 } else { 0 })
+        };
+        deep.enumerate_pixels_mut().for_each(|(_, y, pixel)| pixel.0 = tint(y, pixel.0));
         deep.save(path).unwrap();
     }
     here.ok(&format!("train --normal good --mode patches --steps 20 {TINY} --out deep"));
