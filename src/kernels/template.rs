@@ -69,8 +69,10 @@ pub struct Port {
 /// One operation's WGSL, before it is linked to its tensors.
 #[derive(Clone, Debug)]
 pub struct Shader {
-    pub(crate) name: String,
-    pub(crate) constants: Value,
+    /// The name of its section.
+    pub name: String,
+    /// What its template was filled in with.
+    pub constants: Value,
     pub(crate) note: String,
     pub(crate) form: Form,
     pub(crate) inputs: Vec<Port>,
