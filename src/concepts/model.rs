@@ -73,12 +73,8 @@ pub struct Concepts {
     pub weights: Weights,
 }
 
-fn everything(store: &ImageStore) -> Vec<Spot> {
-    Spot::middles(store, &Vec::from_iter(0..store.len()))
-}
-
 fn train(session: &mut Session<'_>, store: &ImageStore, phase: &Phase<'_>, seed: u64) -> Result<Learner> {
-    let mut learner = [Learner { seed, inliers: everything(store), ..Learner::default() }];
+    let mut learner = [Learner { seed, inliers: Spot::everything(store), ..Learner::default() }];
     session.train(store, phase, &mut learner)?;
     learner[0].sound().cloned()
 }
@@ -105,7 +101,7 @@ impl Description {
     /// The latent points of codes, and the codes that are decoded from those.
     pub(super) fn reduce(&self, session: &Session<'_>, weights: &Weights, codes: &Array) -> Result<Vec<Array>> {
         let store = ImageStore::of_vectors(codes)?;
-        session.predict(&store, (&everything(&store), 1), weights, |network, x| {
+        session.predict(&store, (&Spot::everything(&store), 1), weights, |network, x| {
             autoencoder::reduce(network, x, self.latent).into()
         })
     }
@@ -186,7 +182,7 @@ impl Concepts {
             let code = Pretrained::summaries(session, &maps)?;
             return Ok([code.clone(), code]);
         }
-        let mut outputs = session.predict(store, (&everything(store), SIDE), &self.weights, |network, x| {
+        let mut outputs = session.predict(store, (&Spot::everything(store), SIDE), &self.weights, |network, x| {
             let blocks = autoencoder::encode_image(network, x);
             vec![blocks[2].reshape([x.batch(), CODE]), autoencoder::describe(network, blocks)]
         })?;

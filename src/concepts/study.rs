@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{Concepts, Embedding, Examples, Finder, Found, NEIGHBOURHOOD, landscape};
 use crate::{
     methods::Session,
-    nn::{Array, Rng, Weights, rng},
+    nn::{Array, Rng, rng},
     stats::{
         mean_and_deviation,
         mean_shift::{self, Clusters, MeanShift},
@@ -173,8 +173,7 @@ fn trials(
 
 fn generation(session: &mut Session<'_>, concepts: &Concepts, data: &'static str, codes: &Array) -> Result<Generation> {
     let learner = concepts.description.second_stage(session, codes)?;
-    let weights: &Weights = &learner.weights;
-    let decoded = concepts.description.reduce(session, weights, codes)?.remove(1);
+    let decoded = concepts.description.reduce(session, &learner.weights, codes)?.remove(1);
     let pairs = || codes.rows().zip(decoded.rows());
     let correlation = |(a, b): (&[f32], &[f32])| {
         let [(mean_a, deviation_a), (mean_b, deviation_b)] =

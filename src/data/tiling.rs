@@ -31,6 +31,11 @@ impl Tiling {
         self.stride / self.cell
     }
 
+    /// The cells in an image.
+    pub fn cells_in(self, [height, width]: [usize; 2]) -> usize {
+        height * width / self.cell.pow(2)
+    }
+
     /// The rows and columns of windows for an image.
     pub fn grid(self, size: [usize; 2]) -> [usize; 2] {
         size.map(|side| side.div_ceil(self.stride))

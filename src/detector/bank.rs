@@ -88,7 +88,7 @@ pub(super) struct Builder<'a, 'b> {
 
 impl Builder<'_, '_> {
     fn cells_in(&self, image: usize) -> usize {
-        self.store.size(image).iter().product::<usize>() / self.design.tiling.cell.pow(2)
+        self.design.tiling.cells_in(self.store.size(image))
     }
 
     /// Draws about `count` rows of an output evenly from the first images, which are in random order.
@@ -166,8 +166,8 @@ impl Builder<'_, '_> {
         } else {
             // Whole images may be polluted, and a coreset would seek the pollution out.
             banks.push(self.gather(BANKS[0], Output::Cells, images, MOST_CELLS_OF_WHOLE_IMAGES)?);
-            let width = self.cells_in(images[0]) * features.width()
-                / if self.design.backbone.is_some() { self.cells_in(images[0]) } else { 1 };
+            // A summary is every cell's features, or with a backbone their mean.
+            let width = features.width() * if self.design.backbone.is_some() { 1 } else { self.cells_in(images[0]) };
             banks.push(self.gather(
                 BANKS[1],
                 Output::Summary,

@@ -70,8 +70,7 @@ impl Mapper {
         images: &[usize],
         mut take: impl FnMut(usize, Vec<Array>) -> Result<()>,
     ) -> Result<()> {
-        let cells =
-            images.first().map_or(1, |&image| store.size(image).iter().product::<usize>() / self.tiling.cell.pow(2));
+        let cells = images.first().map_or(1, |&image| self.tiling.cells_in(store.size(image)));
         let mut done = 0;
         for group in images.chunks(CELLS_AT_ONCE.div_ceil(cells.max(1))) {
             let outputs = self.run(&group.iter().map(|&image| store.get(image)).collect::<Result<Vec<_>>>()?)?;

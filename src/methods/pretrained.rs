@@ -198,7 +198,7 @@ impl Pretrained {
 
     /// [`Self::summarise`] for a store of whole images' features.
     pub fn summaries(session: &Session<'_>, maps: &ImageStore) -> Result<Array> {
-        let spots = Spot::middles(maps, &Vec::from_iter(0..maps.len()));
+        let spots = Spot::everything(maps);
         Ok(session
             .predict(maps, (&spots, maps.size(0)[0]), &Weights::new(), |network, x| vec![Self::summarise(network, x)])?
             .remove(0))

@@ -29,6 +29,11 @@ pub struct Spot {
 }
 
 impl Spot {
+    /// The middle of every image of a store.
+    pub fn everything(store: &ImageStore) -> Vec<Self> {
+        Self::middles(store, &Vec::from_iter(0..store.len()))
+    }
+
     /// The middles of images.
     pub fn middles(store: &ImageStore, images: &[usize]) -> Vec<Self> {
         images.iter().map(|&image| Self { image, centre: store.size(image).map(|side| side / 2) }).collect()
