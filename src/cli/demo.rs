@@ -1,9 +1,8 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
 use gvae::{
-    data::benchmarks::sample,
     detector::{Detector, Folders, Options},
     progress::Progress,
 };
@@ -18,22 +17,13 @@ pub struct Demo {
     out: PathBuf,
 }
 
-/// Writes the sample's images, and returns its training and test folders.
-pub fn unpack(folder: &Path) -> Result<[Folders; 2]> {
-    Ok(sample::unpack(folder)?.map(|[normal, abnormal]| Folders {
-        normal: vec![normal],
-        abnormal: vec![abnormal],
-        masks: None,
-    }))
-}
-
 impl Demo {
     pub fn run(self, context: &Context) -> Result<()> {
         let (gpu, model) = (context.gpu()?, self.out.join("model.safetensors"));
         context.terminal.note(
             "Fashion-MNIST (Zalando Research, MIT licence). Ankle boots are normal. Training sees a few bags as anomalies, and the test has all nine other classes.",
         );
-        let [training, test] = unpack(&self.out)?;
+        let [training, test] = Folders::of_sample(&self.out)?;
         let detector = context.checkpointed(&gpu, &model, false, |session| {
             let detector = Detector::train(session, &training, &Options { seed: context.seed, ..Options::default() })?;
             detector.save(&model).map(|()| detector)

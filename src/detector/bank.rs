@@ -12,9 +12,9 @@ use super::{
 };
 use crate::{
     data::ImageStore,
-    methods::{Session, ssad::pairwise},
+    methods::Session,
     nn::{Array, Predictor, Rng, Weights},
-    stats::{ascending, nearest, projection::Principal},
+    stats::{ascending, nearest, pairwise, projection::Principal},
 };
 
 const MOST_CELLS: usize = 16_384;
@@ -54,7 +54,7 @@ impl Bank {
         let handicap = |row: &[f32]| {
             crate::stats::quantile(&surroundings.iter().map(|&entry| row[entry]).collect::<Vec<_>>(), NEIGHBOURHOOD)
         };
-        self.handicaps = pairwise(&self.entries).rows().map(handicap).collect();
+        self.handicaps = pairwise(&self.entries, &self.entries).rows().map(handicap).collect();
     }
 
     /// Its variables, with room for `capacity` entries and without those of one image.

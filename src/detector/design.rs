@@ -1,9 +1,9 @@
-//! A user's options, and the design that follows from them and from the data.
+//! The design and the training that follow from a user's options and from the data.
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::Signal;
+use super::{Layout, Options, Parts, Signal};
 use crate::{
     data::{Preprocessing, Resize, Tiling},
     methods::{Architecture, Budget, Method, Model, Pretrained},
@@ -15,86 +15,6 @@ const LARGEST_WHOLE: usize = 96;
 const WORKING_SIDE: usize = 320;
 const MOST_SHRINKING: f64 = 4.0;
 const PATCHES: Tiling = Tiling { window: 32, stride: 16, cell: 8 };
-
-/// How an image is looked at.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-#[serde(rename_all = "lowercase")]
-pub enum Layout {
-    /// All at once, shrunk to a small square.
-    Whole,
-    /// As overlapping patches.
-    Patches,
-}
-
-/// The parts of the default method for whole images that can be left out, to measure what each gives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-#[serde(rename_all = "kebab-case")]
-pub enum Parts {
-    /// Discounting likely pollution in the banks.
-    Discount,
-    /// The network that predicts how an image was turned.
-    Rotation,
-    /// Random shifts of the training images.
-    Augmentation,
-}
-
-/// What a user can choose. Whatever is left out follows from the data.
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// [`Method::Default`] or [`Method::SsGvae`].
-    pub method: Method,
-    /// Whole images or patches.
-    pub layout: Option<Layout>,
-    /// The working side: of the square, or of a square with a typical image's area.
-    pub size: Option<usize>,
-    /// The channels of the network's first block.
-    pub width: Option<usize>,
-    /// The latent dimension.
-    pub latent: Option<usize>,
-    /// Steps of training.
-    pub steps: Option<usize>,
-    /// Windows in a step.
-    pub batch: Option<usize>,
-    /// The peak learning rate.
-    pub rate: Option<f32>,
-    /// η, in place of choosing it on validation data.
-    pub eta: Option<f32>,
-    /// Latent draws for each image.
-    pub draws: usize,
-    /// The share of normal images that may be called abnormal.
-    pub false_alarm_rate: Option<f64>,
-    /// A pretrained network whose features take the place of pixels.
-    pub pretrained: Option<Pretrained>,
-    /// Parts to leave out.
-    pub without: Vec<Parts>,
-    /// Of every random choice.
-    pub seed: u64,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        let (layout, size, width, latent, steps, batch, rate, eta, false_alarm_rate, pretrained, without) =
-            Default::default();
-        Self {
-            method: Method::Default,
-            layout,
-            size,
-            width,
-            latent,
-            steps,
-            batch,
-            rate,
-            eta,
-            draws: 1,
-            false_alarm_rate,
-            pretrained,
-            without,
-            seed: 0,
-        }
-    }
-}
 
 /// What a detector computes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -118,43 +38,6 @@ pub struct Design {
 }
 
 impl Options {
-    /// Fails if an option is out of range.
-    pub fn validate(&self) -> Result<()> {
-        ensure!(
-            matches!(self.method, Method::Default | Method::SsGvae),
-            "a detector's method is default or ss-gvae, not {}",
-            self.method
-        );
-        ensure!(
-            self.pretrained.is_none() || self.method == Method::Default,
-            "pretrained features need the default method"
-        );
-        let sizes = [
-            ("size", self.size, 16..=4096),
-            ("width", self.width, 1..=256),
-            ("latent", self.latent, 1..=1024),
-            ("batch", self.batch, 8..=1024),
-        ];
-        for (name, value, range) in
-            sizes.into_iter().chain([("steps", self.steps, 10..=10_000_000), ("draws", Some(self.draws), 1..=16)])
-        {
-            ensure!(
-                value.is_none_or(|value| range.contains(&value)),
-                "the {name} must be from {} to {}",
-                range.start(),
-                range.end()
-            );
-        }
-        for (name, value) in [
-            ("learning rate", self.rate.map(f64::from)),
-            ("η", self.eta.map(f64::from)),
-            ("false-alarm rate", self.false_alarm_rate),
-        ] {
-            ensure!(value.is_none_or(|value| value > 0.0 && value < 1.0), "the {name} must be between 0 and 1");
-        }
-        Ok(())
-    }
-
     /// The working size for images of this typical size.
     pub fn resize(&self, typical: [usize; 2]) -> Resize {
         let (short, long) = (typical[0].min(typical[1]), typical[0].max(typical[1]));
@@ -173,10 +56,6 @@ impl Options {
         let scale =
             self.size.map_or((wanted as f64 / side).clamp(1.0 / MOST_SHRINKING, 1.0), |size| size as f64 / side);
         Resize::Scaled { typical: [short, long], scale }
-    }
-
-    pub(super) fn has(&self, part: Parts) -> bool {
-        self.method == Method::Default && !self.without.contains(&part)
     }
 
     /// The design, with its banks still empty.

@@ -7,6 +7,7 @@ mod evaluate;
 mod fit;
 mod graph;
 mod onnx;
+mod options;
 mod scorer;
 mod split;
 mod spots;
@@ -17,8 +18,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 pub use combine::{Combination, Signal, Term};
-pub use design::{Design, Layout, Options, Parts};
+pub use design::Design;
 pub use evaluate::{Evaluation, Judged, Metrics};
+pub use options::{Layout, Options, Parts};
 pub use scorer::{Assessment, Reconstruction, Scorer};
 use serde::{Deserialize, Serialize};
 pub use split::Split;

@@ -2,14 +2,14 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Result, bail, ensure};
 
 use super::{Detector, Layout, Options, Split, split::DEFAULT_RATE, spots::coverage};
 use crate::{
-    data::{Preprocessing, Resize, Survey, decode, find_images, find_mask},
+    data::{Preprocessing, Resize, Survey, benchmarks::sample, decode, find_images, find_mask},
     methods::{Backbone, Session},
     stats::conformal::Calibration,
 };
@@ -26,6 +26,15 @@ pub struct Folders {
 }
 
 impl Folders {
+    /// Writes the embedded sample's images under `folder`, and returns its training and its test set.
+    pub fn of_sample(folder: &Path) -> Result<[Self; 2]> {
+        Ok(sample::unpack(folder)?.map(|[normal, abnormal]| Self {
+            normal: vec![normal],
+            abnormal: vec![abnormal],
+            masks: None,
+        }))
+    }
+
     /// The normal and the abnormal images. An MVTec category stands for `part` of it, `train` or `test`.
     pub(super) fn find(&self, part: &str) -> Result<[Vec<PathBuf>; 2]> {
         let is_category = |folder: &PathBuf| folder.join("train/good").is_dir() && folder.join("test").is_dir();
@@ -54,7 +63,7 @@ impl Folders {
     }
 
     /// The mask of an abnormal image.
-    pub(super) fn mask(&self, image: &std::path::Path) -> Option<PathBuf> {
+    pub(super) fn mask(&self, image: &Path) -> Option<PathBuf> {
         let root = self.abnormal.iter().find(|folder| image.starts_with(folder));
         find_mask(image, root.map(PathBuf::as_path).zip(self.masks.as_deref()))
     }

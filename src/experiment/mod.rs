@@ -1,16 +1,19 @@
 //! The ss-gVAE paper's protocol: methods by γ by normal classes by repeats.
 
+mod bench;
+mod grid;
 mod preset;
 mod protocol;
 mod results;
 mod run;
 
+pub use grid::Grid;
 pub use preset::Preset;
 pub use protocol::Draw;
 pub use results::{Outcome, Results};
 use serde::{Deserialize, Serialize};
 
-use crate::{data::benchmarks::Name, detector::Parts, kernels::Precision, methods::Method};
+use crate::{data::benchmarks::Name, detector::Parts, kernels::Precision};
 
 /// What the runs in one folder of results have in common.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,23 +40,6 @@ pub struct Settings {
     pub precision: Precision,
     /// Of every random choice.
     pub seed: u64,
-}
-
-/// Which runs to make.
-#[derive(Clone, Debug)]
-pub struct Grid {
-    /// The methods.
-    pub methods: Vec<Method>,
-    /// The shares of labelled outliers among all training images.
-    pub gammas: Vec<f64>,
-    /// The normal classes, by name or by index. Empty means all.
-    pub classes: Vec<String>,
-    /// Splits and seeds for each.
-    pub repeats: usize,
-    /// This part, from 0, of so many.
-    pub shard: (usize, usize),
-    /// How many runs train in the same dispatches. It changes no result.
-    pub together: usize,
 }
 
 impl Name {

@@ -1,6 +1,11 @@
 //! A safetensors file of f32 arrays, with a JSON description in its metadata. `docs/model-format.md` specifies it.
 
-use std::{collections::HashMap, fs, io::Read, path::Path};
+use std::{
+    collections::HashMap,
+    fs,
+    io::{Read, Seek},
+    path::Path,
+};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
@@ -12,6 +17,8 @@ use crate::nn::{Array, Weights};
 pub const FORMAT_VERSION: u64 = 1;
 /// All metadata is under one key: safetensors orders several at random, and equal models must be equal files.
 const KEY: &str = "gvae";
+/// safetensors' own limit.
+const LONGEST_HEADER: u64 = 100_000_000;
 
 /// What a file holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +40,12 @@ impl std::fmt::Display for Kind {
             Self::Checkpoint => "the checkpoint of an unfinished training",
         })
     }
+}
+
+#[derive(Deserialize)]
+struct Header {
+    #[serde(default, rename = "__metadata__")]
+    metadata: HashMap<String, String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,26 +72,39 @@ pub fn save(path: &Path, kind: Kind, description: &impl Serialize, arrays: &Weig
     super::replace(path, safetensors::serialize(views.collect::<Result<Vec<_>>>()?, Some(metadata))?)
 }
 
-fn read(path: &Path) -> Result<(Envelope<serde_json::Value>, Weights)> {
+/// The file's envelope as text, read without its arrays.
+fn envelope_text(file: &mut fs::File) -> Result<String> {
     // The first bytes refuse a foreign file, however large, without reading the rest.
-    let (mut file, mut bytes) = (fs::File::open(path)?, Vec::new());
-    file.by_ref().take(9).read_to_end(&mut bytes)?;
+    let mut bytes = Vec::new();
+    file.take(9).read_to_end(&mut bytes)?;
     ensure!(bytes.get(4..) == Some(b"\0\0\0\0{"), "it is not a safetensors file");
-    file.read_to_end(&mut bytes)?;
-    let damaged = |error| anyhow!("it is truncated or damaged ({error})");
-    let (_, header) = SafeTensors::read_metadata(&bytes).map_err(damaged)?;
-    let text = header
-        .metadata()
-        .as_ref()
-        .and_then(|metadata| metadata.get(KEY))
-        .context("it is a safetensors file, but gvae did not write it")?;
+    let len = u32::from_le_bytes(bytes[..4].try_into()?);
+    file.take(u64::from(len).saturating_sub(1).min(LONGEST_HEADER)).read_to_end(&mut bytes)?;
+    let mut header: Header = serde_json::from_slice(&bytes[8..]).map_err(damaged)?;
+    header.metadata.remove(KEY).context("it is a safetensors file, but gvae did not write it")
+}
+
+fn damaged(error: impl std::fmt::Display) -> anyhow::Error {
+    anyhow!("it is truncated or damaged ({error})")
+}
+
+fn envelope(file: &mut fs::File) -> Result<Envelope<serde_json::Value>> {
+    let text = &envelope_text(file)?;
     let json: serde_json::Value = serde_json::from_str(text).context("its description is damaged")?;
     let version = json["format_version"].as_u64().context("it has no format version")?;
     ensure!(
         version <= FORMAT_VERSION,
         "it is in format {version}, and this gvae reads up to {FORMAT_VERSION}; upgrade gvae"
     );
-    let envelope: Envelope<_> = serde_json::from_value(json).context("its description is damaged")?;
+    serde_json::from_value(json).context("its description is damaged")
+}
+
+fn read(path: &Path) -> Result<(Envelope<serde_json::Value>, Weights)> {
+    // One handle for both, since another run may replace the file between them.
+    let (mut file, mut bytes) = (fs::File::open(path)?, Vec::new());
+    let envelope = envelope(&mut file)?;
+    file.rewind()?;
+    file.read_to_end(&mut bytes)?;
     let array = |(name, view): (String, TensorView<'_>)| {
         ensure!(view.dtype() == Dtype::F32 && !view.shape().is_empty(), "its `{name}` is not an array of f32");
         Ok((name, Array { shape: view.shape().to_vec(), values: bytemuck::pod_collect_to_vec(view.data()) }))
@@ -95,7 +121,12 @@ fn named<T>(path: &Path, result: Result<T>) -> Result<T> {
 
 /// What a file holds.
 pub fn kind_of(path: &Path) -> Result<Kind> {
-    named(path, read(path).map(|(envelope, _)| envelope.kind))
+    named(path, fs::File::open(path).map_err(Into::into).and_then(|mut file| Ok(envelope(&mut file)?.kind)))
+}
+
+/// Whether any version of gvae wrote a file, even one that this version cannot load.
+pub(super) fn is_ours(path: &Path) -> bool {
+    fs::File::open(path).is_ok_and(|mut file| envelope_text(&mut file).is_ok())
 }
 
 /// Reads a file of this kind, and lets `validate` refuse what it holds.

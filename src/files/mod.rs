@@ -33,7 +33,11 @@ pub fn check_writable(path: &Path) -> Result<()> {
 
 /// [`check_writable`] for anything but a model, which must never take a model's place.
 pub fn check_output(path: &Path) -> Result<()> {
-    ensure!(!path.is_file() || kind_of(path).is_err(), "{} is a gvae model, and this would replace it", path.display());
+    ensure!(
+        !path.is_file() || !container::is_ours(path),
+        "{} is a gvae model, and this would replace it",
+        path.display()
+    );
     check_writable(path)
 }
 

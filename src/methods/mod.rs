@@ -2,6 +2,8 @@
 
 mod checkpoint;
 mod fit;
+mod fitted;
+mod method;
 mod model;
 mod pretrained;
 mod session;
@@ -9,7 +11,9 @@ pub mod ssad;
 mod stream;
 
 pub use checkpoint::Checkpoint;
-pub use fit::{Budget, Fitted, Method, Trial, fit};
+pub use fit::{Budget, Stages, Trial};
+pub use fitted::Fitted;
+pub use method::Method;
 pub use model::{Architecture, Encoding, ImageTerm, LatentTerm, Loss, Model};
 pub use pretrained::{Backbone, Pretrained};
 pub use session::{Diverged, Learner, Phase, Session, Spot};

@@ -22,12 +22,6 @@ pub struct KernelScore {
     pub gamma: f32,
 }
 
-/// The squared distance between each two rows.
-pub fn pairwise(points: &Array) -> Array {
-    let row = |i| points.rows().map(move |other| squared_distance(points.row(i), other));
-    Array::matrix((0..points.shape[0]).into_par_iter().flat_map_iter(row).collect(), points.shape[0])
-}
-
 /// Solves the dual for b. The first `unlabelled` points have the bound `cost`; the rest are outliers, with C = κ = 1.
 pub fn solve(kernel: &Array, unlabelled: usize, cost: f32) -> Vec<f32> {
     let count = kernel.shape[0];
@@ -64,7 +58,7 @@ pub fn solve(kernel: &Array, unlabelled: usize, cost: f32) -> Vec<f32> {
 }
 
 impl KernelScore {
-    /// Fits to `points`, whose [`pairwise`] distances are given. The other arguments are those of [`solve`].
+    /// Fits to `points`, whose [`pairwise`](crate::stats::pairwise) distances are given. The other arguments are those of [`solve`].
     pub fn fit(points: &Array, distances: &Array, gamma: f32, unlabelled: usize, cost: f32) -> Self {
         let kernel = Array::matrix(
             distances.values.par_iter().map(|distance| (-gamma * distance).exp()).collect(),

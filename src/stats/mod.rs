@@ -6,6 +6,10 @@ pub mod nearest;
 pub mod projection;
 pub mod roc;
 
+use rayon::prelude::*;
+
+use crate::nn::Array;
+
 /// The mean, and the sample standard deviation (0 for one value).
 pub fn mean_and_deviation(values: impl IntoIterator<Item = f64>) -> (f64, f64) {
     let values: Vec<f64> = values.into_iter().collect();
@@ -35,4 +39,10 @@ pub fn squared_distance(a: &[f32], b: &[f32]) -> f32 {
         (0..8).for_each(|lane| sums[lane] += (a[lane] - b[lane]).powi(2));
     }
     sums.iter().sum::<f32>() + a_rest.iter().zip(b_rest).map(|(a, b)| (a - b).powi(2)).sum::<f32>()
+}
+
+/// The squared distance from each row of `from` to each row of `to`.
+pub fn pairwise(from: &Array, to: &Array) -> Array {
+    let row = |i| to.rows().map(move |other| squared_distance(from.row(i), other));
+    Array::matrix((0..from.shape[0]).into_par_iter().flat_map_iter(row).collect(), to.shape[0])
 }

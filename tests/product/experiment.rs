@@ -56,11 +56,14 @@ fn shards_groups_and_resuming_all_give_the_unsplit_result() {
     for part in 0..2 {
         here.ok(&format!("{run} --together 1 --shard {part}/2 --out part{part}"));
     }
+    for gamma in ["0.1", "0"] {
+        here.ok(&format!("{run} --out by-gamma").replace("0,0.1", gamma));
+    }
     here.ok("experiment --merge part0 part1 --out merged");
-    assert!(here.ok(&format!("{run} --together 1 --out part0")).err.contains("3 of 6 runs to make"));
+    assert!(here.ok(&format!("{run} --together 1 --out part0")).err.contains("4 of 8 runs to make"));
     let whole = without_times(&here.text("whole/results.csv"));
     assert_eq!(whole.lines().count(), 1 + 8);
-    for other in ["grouped", "merged", "part0"] {
+    for other in ["grouped", "by-gamma", "merged", "part0"] {
         assert_eq!(without_times(&here.text(&format!("{other}/results.csv"))), whole, "{other}");
     }
     here.fails(&format!("{run} --pollution 0 --out whole"), 1, "holds runs with pollution 0.2, not 0.0");

@@ -172,6 +172,10 @@ fn bad_folders_and_bad_models_are_clear_errors() {
         here.write("m", contents);
         here.fails("score m good", 1, message);
     }
+    for unreadable in [replaced("format_version\\\":1", "format_version\\\":9"), model[..model.len() - 1].to_vec()] {
+        here.write("m", unreadable);
+        here.fails(&format!("export {} --onnx m", fixture("whole")), 1, "this would replace it");
+    }
 }
 
 #[cfg(unix)]

@@ -109,7 +109,7 @@ fn oracle_metrics_kernel_machines_and_clusters_agree_with_scikit_learn_and_scipy
         [0, 8].map(|shift| (0..300).map(|_| f32::from(rng.random_range(0_u8..30) + shift)).collect::<Vec<_>>());
     let (roc, points) = (Roc::new(&normal, &abnormal), blobs(80, 3));
     let machine = |unlabelled: usize, cost: f32| {
-        ssad::KernelScore::fit(&points, &ssad::pairwise(&points), 0.1, unlabelled, cost).scores(&points)
+        ssad::KernelScore::fit(&points, &gvae::stats::pairwise(&points, &points), 0.1, unlabelled, cost).scores(&points)
     };
     let clusters = [(3, 1.1), (40, 2.2)].map(|(dims, bandwidth)| {
         let points = blobs(600, dims);

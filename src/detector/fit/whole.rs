@@ -1,0 +1,74 @@
+//! The networks for whole images, from scratch.
+
+use anyhow::Result;
+
+use super::Fitting;
+use crate::{
+    detector::{
+        Parts, Signal,
+        graph::{self, TURNS},
+    },
+    methods::{Phase, Spot},
+    nn::{Feed, Network},
+    stats::quantile,
+    tape::Tensor,
+};
+
+/// The rotation signal is kept if the median held-out image's turns are told apart at half the cost of guessing.
+const LEARNABLE_COST: f32 = std::f32::consts::LN_2;
+
+impl Fitting<'_, '_> {
+    pub(super) fn whole_images(&mut self) -> Result<()> {
+        let (split, middles) = (self.split, |images: &Vec<usize>| Spot::middles(self.store, images));
+        (self.learner.inliers, self.learner.outliers) = (middles(&split.training), middles(&split.abnormal_training));
+        self.three_stages(self.store, &self.budget(), [&split.validation, &split.abnormal_validation].map(middles))?;
+        if self.options.has(Parts::Rotation) {
+            self.rotation()?;
+        }
+        if self.design.signals.contains(&Signal::Defect) {
+            self.blemishes()?;
+        }
+        Ok(())
+    }
+
+    /// Teaches another encoder to find the cells of synthetic defects in whole images.
+    fn blemishes(&mut self) -> Result<()> {
+        let (model, budget, cell) = (self.design.model, self.budget(), self.design.tiling.cell);
+        let loss = |network: &mut Network, feed: Feed, _: Tensor| {
+            let (feed, cell_labels) = feed.with_blemishes(network, cell);
+            let logits = graph::own_defect_logits(network, &model, feed.windows);
+            let costs = network.cross_entropy(logits, cell_labels);
+            network.mean(costs)
+        };
+        let batch = budget.batch.div_ceil(4);
+        self.train(&Phase { batch, rows: [batch / 2, 0], ..budget.phase("synthetic defects", &model, &loss) })
+    }
+
+    /// Teaches a second encoder which way an image was turned, and keeps it if images that it has not seen show that this can be told.
+    fn rotation(&mut self) -> Result<()> {
+        let (model, budget) = (self.design.model, self.budget());
+        let loss = |network: &mut Network, feed: Feed, _: Tensor| {
+            let logits = graph::rotation_logits(network, &model, feed.windows);
+            let (turns, outliers) =
+                (network.turn_labels(feed.labels.len()), network.spread(feed.labels, [logits.batch()]));
+            // An outlier's class is the extra one, however it is turned.
+            let to_extra = network.affine(turns, -1.0, TURNS as f64);
+            let shift = network.multiply(outliers, to_extra);
+            let classes = network.add(turns, shift);
+            let costs = network.cross_entropy(logits, classes);
+            network.mean(costs)
+        };
+        let batch = budget.batch.div_ceil(TURNS);
+        self.train(&Phase { batch, rows: [0, batch / 8], ..budget.phase("rotation", &model, &loss) })?;
+        let held_out = if self.split.validation.is_empty() { &self.split.calibration } else { &self.split.validation };
+        let costs = self.maps("checking rotation", held_out, &[Signal::Rotation])?;
+        if quantile(&costs.iter().map(|maps| maps[0].values[0].powi(4) / TURNS as f32).collect::<Vec<_>>(), 0.5)
+            < LEARNABLE_COST
+        {
+            self.design.signals.push(Signal::Rotation);
+        } else {
+            self.learner.weights.retain(|name, _| !name.starts_with("rotation."));
+        }
+        Ok(())
+    }
+}
