@@ -61,7 +61,7 @@ pub struct Experiment {
     merge: Vec<PathBuf>,
     #[command(flatten)]
     features: Features,
-    /// Steps of training for each value of η [default: 1200; for the default method, from the data]
+    /// Steps of training for each value of η [default: 1000; for the default method, from the data]
     #[arg(long, value_parser = within(10_usize..=10_000_000))]
     steps: Option<usize>,
     /// The channels of the network's first block

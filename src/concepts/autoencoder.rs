@@ -70,8 +70,7 @@ pub fn describe(network: &mut Network, blocks: [Tensor; 3]) -> Tensor {
         let side = block.image()[1] - 2;
         let block = Tiling { window: side + 2, stride: side, cell: 1 }.middle(network, block);
         let squares = network.square(block);
-        let [mean, mean_square] =
-            [block, squares].map(|x| network.mean_pool(x, Window { size: side, stride: side, padding: 0 }).flatten());
+        let [mean, mean_square] = [block, squares].map(|x| network.mean_pool(x, Window::tiling(side)).flatten());
         let square_mean = network.square(mean);
         let variance = network.subtract(mean_square, square_mean);
         let spread = network.power(variance, 0.125);

@@ -14,9 +14,10 @@ use crate::{
 /// Landscape learning fits its classifier to this many points of each side.
 const PROTOTYPES: usize = 100;
 const MOST_DIMENSIONS: usize = 64;
-const WHITENING_FLOOR: f32 = 0.5;
+/// About this many principal axes are brought to one size. Thinner ones fade out.
+const WHITENED_AXES: usize = 16;
 /// Each example is moved to the mean of this share of the collection, its nearest.
-const EXPANSION: f64 = 0.01;
+const EXPANSION: f64 = 0.02;
 
 /// Indices of points.
 #[derive(Clone, Debug, Default)]
@@ -115,28 +116,17 @@ impl Finder {
     /// The share that suits a concept which is about a tenth of its collection.
     pub const SHARE: f64 = 0.25;
 
-    /// For a collection's descriptors.
+    /// For a collection's descriptors, whose columns are of like size.
     pub fn new(descriptors: &Array) -> Self {
-        let (mean, count) = (descriptors.mean_row(), descriptors.shape[0]);
-        let squares = Array::matrix(
-            descriptors.rows().flat_map(|row| row.iter().zip(&mean).map(|(x, mean)| (x - mean).powi(2))).collect(),
-            mean.len(),
-        );
-        let deviations: Vec<f32> = squares.mean_row().iter().map(|variance| variance.sqrt().max(1e-6)).collect();
-        let standard = Array::matrix(
-            descriptors
-                .rows()
-                .flat_map(|row| row.iter().zip(&deviations).map(|(x, deviation)| x / deviation))
-                .collect(),
-            mean.len(),
-        );
-        let principal = Principal::of(&standard.select((0..count).step_by(count.div_ceil(20_000))));
-        let mut points = principal.project(&standard, mean.len().min(MOST_DIMENSIONS));
-        for point in points.values.chunks_mut(mean.len().min(MOST_DIMENSIONS)) {
+        let (count, kept) = (descriptors.shape[0], descriptors.width().min(MOST_DIMENSIONS));
+        let principal = Principal::of(&descriptors.select((0..count).step_by(count.div_ceil(20_000))));
+        let mut points = principal.project(descriptors, kept);
+        let floor = principal.variances[kept.min(WHITENED_AXES) - 1].max(0.01 * principal.variances[0]).max(1e-12);
+        for point in points.values.chunks_mut(kept) {
             point
                 .iter_mut()
                 .zip(&principal.variances)
-                .for_each(|(x, variance)| *x /= (variance + WHITENING_FLOOR).sqrt());
+                .for_each(|(x, variance)| *x /= (variance + floor).sqrt());
             let norm = point.iter().map(|x| x * x).sum::<f32>().sqrt().max(1e-12);
             point.iter_mut().for_each(|x| *x /= norm);
         }

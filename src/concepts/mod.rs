@@ -89,7 +89,7 @@ impl Embedder {
             session.progress.advance(done)
         })?;
         let latent = Array::matrix(values, detector.description.design.model.architecture.latent);
-        Ok((kept, Embedding { code: latent.clone(), descriptors: latent.clone(), latent }))
+        Ok((kept, Embedding { code: latent.clone(), descriptors: latent.standardised(), latent }))
     }
 }
 

@@ -13,8 +13,9 @@ use super::{
 use crate::{
     data::{ImageStore, Preprocessing, Resize, Survey, each_in_order},
     files::{self, Kind},
-    methods::{Backbone, Learner, Phase, Pretrained, Session, Spot},
+    methods::{Learner, Phase, Pretrained, Session, Spot},
     nn::{Array, Feed, Network, Weights, rng},
+    reference::pool::Window,
     stats::projection::Principal,
     tape::Tensor,
 };
@@ -23,6 +24,8 @@ const FEWEST_IMAGES: usize = 10;
 const SPECTRUM: usize = 16;
 /// The second stage learns from at most this many codes.
 const MOST_CODES: usize = 50_000;
+/// In a descriptor, the weight of ResNet's last stage, which knows objects, against the one before, which knows textures.
+const OBJECT_WEIGHT: f32 = 0.6;
 
 /// What a user can choose.
 #[derive(Clone, Debug)]
@@ -172,21 +175,30 @@ impl Concepts {
 
     /// The codes and the descriptors of working images.
     fn first_stage(&self, session: &Session<'_>, store: &ImageStore) -> Result<[Array; 2]> {
-        if self.description.pretrained {
-            let tiling = Pretrained::tiling(Pretrained::WHOLE_SIDE, true);
-            let maps = Backbone::new(session, tiling, store.channels, &self.weights)?.store(
-                store,
-                |image| image,
-                session.progress,
-            )?;
-            let code = Pretrained::summaries(session, &maps)?;
-            return Ok([code.clone(), code]);
-        }
-        let mut outputs = session.predict(store, (&Spot::everything(store), SIDE), &self.weights, |network, x| {
+        let pretrained = self.description.pretrained;
+        let record = |network: &mut Network, x: Tensor| {
+            if pretrained {
+                let [.., third, last] = Pretrained::layers(network, x);
+                return vec![
+                    Pretrained::summarise(network, last),
+                    network.mean_pool(third, Window::tiling(third.image()[1])),
+                ];
+            }
             let blocks = autoencoder::encode_image(network, x);
             vec![blocks[2].reshape([x.batch(), CODE]), autoencoder::describe(network, blocks)]
-        })?;
-        Ok([outputs.remove(0), outputs.remove(0)])
+        };
+        let mut outputs =
+            session.predict(store, (&Spot::everything(store), store.size(0)[0]), &self.weights, record)?;
+        let (code, textures) = (outputs.remove(0), outputs.remove(0).standardised());
+        if !pretrained {
+            return Ok([code, textures]);
+        }
+        let rows = textures.rows().zip(code.rows());
+        let both = rows.flat_map(|(textures, objects)| {
+            textures.iter().copied().chain(objects.iter().map(|value| OBJECT_WEIGHT * value))
+        });
+        let descriptors = Array::matrix(both.collect(), textures.width() + code.width());
+        Ok([code, descriptors])
     }
 
     /// Embeds the files that can be read, and returns them. `broken` gets the error of each other one.

@@ -8,13 +8,18 @@ use rand::{RngExt, seq::index::sample};
 use super::{
     Design, Layout, Signal,
     graph::{BANKS, Output, PROJECTION},
+    pollution::Crowd,
     scorer::Mapper,
 };
 use crate::{
     data::ImageStore,
     methods::Session,
-    nn::{Array, Predictor, Rng, Weights},
-    stats::{ascending, nearest, pairwise, projection::Principal},
+    nn::{Array, Rng, Weights},
+    stats::{
+        ascending,
+        nearest::{self, GrowingSearch},
+        projection::Principal,
+    },
 };
 
 const MOST_CELLS: usize = 16_384;
@@ -22,8 +27,6 @@ const MOST_CELLS_OF_WHOLE_IMAGES: usize = 4096;
 /// The most entries in the bank of whole images, and the most values.
 const MOST_IMAGES: [usize; 2] = [2560, 1 << 22];
 const CELLS_FOR_PROJECTION: usize = 20_000;
-/// An entry's handicap is its squared distance to the neighbour that this share of the bank is nearer than.
-const NEIGHBOURHOOD: f64 = 0.02;
 
 pub(super) struct Bank {
     name: &'static str,
@@ -45,35 +48,33 @@ impl Bank {
         self.owners.push(owner);
     }
 
-    /// Handicaps each entry by the sparseness of its surroundings. Pollution is rarer than normal
-    /// data, so being near a polluting entry then counts for little.
-    /// Only `fitted` images count as surroundings: a held-out image must not shrink the handicaps that it is scored with.
-    fn discount_loners(&mut self, fitted: &HashSet<usize>) {
-        let surroundings: Vec<usize> =
-            (0..self.owners.len()).filter(|&entry| fitted.contains(&self.owners[entry])).collect();
-        let handicap = |row: &[f32]| {
-            crate::stats::quantile(&surroundings.iter().map(|&entry| row[entry]).collect::<Vec<_>>(), NEIGHBOURHOOD)
-        };
-        self.handicaps = pairwise(&self.entries, &self.entries).rows().map(handicap).collect();
+    /// The entries from some images.
+    pub fn entries_of(&self, images: &[usize]) -> Array {
+        let images: HashSet<usize> = images.iter().copied().collect();
+        self.entries.select((0..self.owners.len()).filter(|&entry| images.contains(&self.owners[entry])))
     }
 
-    /// Its variables, with room for `capacity` entries and without those of one image.
-    pub fn weights(&self, capacity: usize, without: Option<usize>) -> Weights {
-        let mut weights = nearest::weights(self.name, &self.entries, capacity);
-        let bias = weights.get_mut(&format!("{}.bias", self.name)).expect("a bank has a bias");
+    /// Handicaps each entry by the sparseness of its surroundings, so that being near a polluting one counts for little.
+    /// Only `fitted` images count as surroundings: a held-out image must not shrink the handicaps that it is scored with.
+    fn discount_loners(&mut self, fitted: &[usize]) {
+        self.handicaps = Crowd::new(&self.entries_of(fitted)).sparseness(&self.entries);
+    }
+
+    /// The variable that holds its handicaps, and that hides the entries of an image.
+    pub fn bias(&self, without: Option<usize>) -> (String, Array) {
+        let (name, mut bias) = nearest::bias(self.name, &self.entries, self.capacity());
         for ((bias, handicap), &owner) in bias.values.iter_mut().zip(&self.handicaps).zip(&self.owners) {
             *bias = if Some(owner) == without { nearest::ABSENT } else { *bias + handicap };
         }
-        weights
+        (name, bias)
     }
 
     pub fn holds(&self, image: usize) -> bool {
         self.owners.contains(&image)
     }
 
-    /// Its entries, rounded up for vec4 loads.
-    pub fn capacity(&self) -> usize {
-        self.owners.len().next_multiple_of(4)
+    fn capacity(&self) -> usize {
+        nearest::capacity(self.owners.len())
     }
 }
 
@@ -120,13 +121,10 @@ impl Builder<'_, '_> {
     /// Grows a coreset in one pass and flat memory: each image adds its share of cells, favouring
     /// those that are far from the bank so far.
     fn coreset(&mut self, images: &[usize]) -> Result<Bank> {
-        let capacity =
-            MOST_CELLS.min(images.iter().map(|&image| self.cells_in(image)).sum::<usize>().next_multiple_of(4));
+        let capacity = MOST_CELLS.min(images.iter().map(|&image| self.cells_in(image)).sum());
         let width = self.weights[&format!("{PROJECTION}.bias")].values.len();
-        let (mut bank, mut network, mut seen) = (Bank::new(BANKS[0], width), self.session.inference(), 0);
-        let rows = network.input([800, width]);
-        let squares = nearest::least_squares(&mut network, BANKS[0], rows, capacity);
-        let mut search = Predictor::new(self.session.gpu, &network, rows, &[squares], &bank.weights(capacity, None))?;
+        let (mut bank, mut search, mut seen) =
+            (Bank::new(BANKS[0], width), GrowingSearch::new(self.session.gpu, self.session.inference(), width), 0);
         self.session.progress.begin("choosing normal features", images.len());
         Mapper::new(self.session, self.design, self.weights, &[Output::Cells])?.each(
             self.session,
@@ -137,12 +135,11 @@ impl Builder<'_, '_> {
                 let (cells, share) = (&outputs[0].values, capacity * seen / images.len() - bank.owners.len());
                 // A weighted sample without replacement (Efraimidis and Spirakis), with weights of distance⁸.
                 let key = |&square: &f32| (-(1.0 - self.rng.random::<f32>()).ln()).ln() - 4.0 * square.max(1e-12).ln();
-                let keys: Vec<f32> = search.run(cells)?[0].values.iter().map(key).collect();
-                ascending(&keys)
-                    .into_iter()
-                    .take(share)
-                    .for_each(|cell| bank.push(&cells[cell * width..][..width], image));
-                search.load(&bank.weights(capacity, None))
+                let keys: Vec<f32> = search.least_squares(cells, &bank.entries)?.iter().map(key).collect();
+                for cell in ascending(&keys).into_iter().take(share) {
+                    bank.push(&cells[cell * width..][..width], image);
+                }
+                Ok(())
             },
         )?;
         Ok(bank)
@@ -174,12 +171,12 @@ impl Builder<'_, '_> {
                 images,
                 MOST_IMAGES[0].min(MOST_IMAGES[1] / width).max(2),
             )?);
-            let fitted = images[..fitted].iter().copied().collect();
-            banks.iter_mut().filter(|_| discount_loners).for_each(|bank| bank.discount_loners(&fitted));
+            banks.iter_mut().filter(|_| discount_loners).for_each(|bank| bank.discount_loners(&images[..fitted]));
         }
         for (bank, entries) in banks.iter().zip(&mut self.design.banks) {
             *entries = bank.capacity();
-            self.weights.extend(bank.weights(*entries, None));
+            self.weights.extend(nearest::weights(bank.name, &bank.entries, *entries));
+            self.weights.extend([bank.bias(None)]);
         }
         Ok(banks)
     }
@@ -194,8 +191,8 @@ mod tests {
         let biases = |held_out: f32| {
             let mut bank = Bank::new("bank", 1);
             (0..40).for_each(|image| bank.push(&[if image < 39 { image as f32 } else { held_out }], image));
-            bank.discount_loners(&(0..39).collect());
-            bank.weights(40, Some(39))["bank.bias"].clone()
+            bank.discount_loners(&Vec::from_iter(0..39));
+            bank.bias(Some(39))
         };
         assert_eq!(biases(3.01), biases(500.0));
     }

@@ -161,9 +161,12 @@ impl Design {
             )
         };
         let expected = options.design(self.preprocessing);
-        let optional = if self.layout == Layout::Whole { Signal::Rotation } else { Signal::Position };
-        let known =
-            |signal: &Signal| expected.signals.contains(signal) || (self.backbone.is_none() && *signal == optional);
+        let known = |signal: &Signal| match (signal, self.layout, self.backbone) {
+            (Signal::Contrast, Layout::Whole, _)
+            | (Signal::Rotation, Layout::Whole, None)
+            | (Signal::Position, Layout::Patches, None) => true,
+            _ => expected.signals.contains(signal),
+        };
         ensure!(
             shapes(self) == shapes(&expected) && self.signals.iter().all(known),
             "its networks do not fit its preprocessing"

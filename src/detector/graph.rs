@@ -13,6 +13,8 @@ use crate::{
 pub(super) const PROJECTION: &str = "projection";
 /// The names of the bank of cells and of the bank of whole images.
 pub(super) const BANKS: [&str; 2] = ["bank.cells", "bank.images"];
+/// The name of the direction of [`Signal::Contrast`].
+pub(super) const CONTRAST: &str = "contrast";
 /// The quarter turns that [`rotation_logits`] tells apart. One more class stands for labelled outliers.
 pub(super) const TURNS: usize = 4;
 
@@ -100,7 +102,7 @@ pub(super) fn record(
         Signal::Likelihood => {
             let costs = model.sample_costs(network, input, decoded);
             let costs = tiling.middle(network, costs);
-            let costs = network.mean_pool(costs, Window { size: tiling.cell, stride: tiling.cell, padding: 0 });
+            let costs = network.mean_pool(costs, Window::tiling(tiling.cell));
             network.sum_rows(costs.as_rows())
         }
         Signal::Features => {
@@ -110,6 +112,10 @@ pub(super) fn record(
         Signal::Layout => {
             let squares = least_squares(network, BANKS[1], summary, design.banks[1]);
             per_window(network, squares)
+        }
+        Signal::Contrast => {
+            let along = network.dense_layer(CONTRAST, summary, 1, Init::ZERO);
+            network.spread(along, cells_shape)
         }
         Signal::Defect => {
             let logits =

@@ -8,6 +8,7 @@ mod fit;
 mod graph;
 mod onnx;
 mod options;
+mod pollution;
 mod scorer;
 mod split;
 mod spots;

@@ -25,6 +25,10 @@ pub enum Parts {
     Discount,
     /// The network that predicts how an image was turned.
     Rotation,
+    /// Keeping likely pollution from that network.
+    SettingAside,
+    /// The direction from good images towards labelled and suspected anomalies.
+    Contrast,
     /// Random shifts of the training images.
     Augmentation,
 }

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The steps of every method but the default one, whose steps follow from the data.
-const STEPS: usize = 1200;
+const STEPS: usize = 1000;
 
 /// The images as the methods take them, and the networks to fit to them.
 pub(super) struct Bench<'a> {

@@ -33,11 +33,14 @@ pub struct Outcome {
     pub tsne: Option<[Vec<[f32; 2]>; 2]>,
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Header {
     #[serde(flatten)]
     settings: Settings,
     images: String,
+    /// Of gvae. Versions differ in their defaults, so their runs must not mix.
+    #[serde(default)]
+    version: Option<String>,
 }
 
 /// The finished runs in a folder.
@@ -62,7 +65,14 @@ pub(super) fn key(method: Method, class: &str, gamma: f64, repeat: usize) -> Str
 impl Results {
     /// Opens a folder for runs with these settings on images with this fingerprint. It is an error if it holds others.
     pub fn open(folder: &Path, settings: &Settings, images: String) -> Result<Self> {
-        let (header, path) = (Header { settings: settings.clone(), images }, folder.join("settings.json"));
+        Self::open_for(
+            folder,
+            Header { settings: settings.clone(), images, version: Some(env!("CARGO_PKG_VERSION").to_owned()) },
+        )
+    }
+
+    fn open_for(folder: &Path, header: Header) -> Result<Self> {
+        let path = folder.join("settings.json");
         if !path.exists() {
             files::replace(&path, serde_json::to_vec_pretty(&header)?)?;
         }
@@ -97,12 +107,12 @@ impl Results {
         for part in &parts {
             ensure!(
                 part.header == first.header,
-                "{} and {} have different settings or images",
+                "{} and {} have different settings, images or versions",
                 first.folder.display(),
                 part.folder.display()
             );
         }
-        let mut merged = Self::open(folder, &first.header.settings, first.header.images.clone())?;
+        let mut merged = Self::open_for(folder, first.header.clone())?;
         parts.iter().flat_map(|part| part.outcomes.values()).try_for_each(|outcome| merged.add(outcome.clone()))?;
         Ok(merged)
     }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use crate::nn::{Array, Weights};
 
 /// The format that this version writes.
-pub const FORMAT_VERSION: u64 = 1;
+pub const FORMAT_VERSION: u64 = 2;
 /// All metadata is under one key: safetensors orders several at random, and equal models must be equal files.
 const KEY: &str = "gvae";
 /// safetensors' own limit.

@@ -10,8 +10,8 @@ use crate::{
     tape::Tensor,
 };
 
-/// The share of its weight that the generalized-Gaussian image term keeps once outliers join.
-const LABELLED_IMAGE_SHARE: f64 = 0.3;
+/// The outliers' margin for each latent dimension. A narrow one can be met by shrinking the scale, which leaves ‖μ‖ as it was.
+const MARGIN: f64 = 8.0;
 
 /// What every method may spend.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -97,7 +97,7 @@ impl Stages<'_, '_> {
             model.is_spread_head(&variable.name, i % variable.tensor.channels(), variable.tensor.channels())
         };
         let loss = |network: &mut Network, feed: Feed, weights: Tensor| {
-            model.loss(network, feed.windows, feed.labels, weights).total
+            model.loss_with_margin(network, [feed.windows, feed.labels, weights], MARGIN).total
         };
         let phase = Phase {
             steps: (steps as f64 * share).ceil() as usize,
@@ -170,14 +170,11 @@ impl Stages<'_, '_> {
         let tunable = trials.iter().all(|trial| trial.validation.iter().all(|spots| !spots.is_empty()));
         let candidates = self.budget.etas.iter().copied().map(Some).take(if tunable { usize::MAX } else { 1 });
         let etas: Vec<Option<f32>> = if labels { candidates.collect() } else { vec![None] };
-        // Labelled outliers shape the latent space only if the image term does not fill it with detail.
-        let share = if labels && model.image_term == ImageTerm::Gg { LABELLED_IMAGE_SHARE } else { 1.0 };
-        let eased = Model { image_weight: share * model.image_weight, ..model };
         let mut best: Vec<Option<(f64, Fitted)>> = vec![None; trials.len()];
         for &eta in &etas {
             let label = eta.map_or(String::from("last stage"), |eta| format!("last stage, η {eta}"));
             let mut learners = learners_of(trials);
-            self.run(&label, eased, (0.6, Trained::All), eta, &mut learners)?;
+            self.run(&label, model, (0.6, Trained::All), eta, &mut learners)?;
             for ((best, trial), learner) in best.iter_mut().zip(trials).zip(learners) {
                 let candidate = Fitted::new(model, learner, eta);
                 let merit = if etas.len() > 1 {

@@ -201,6 +201,11 @@ impl Model {
 
     /// Eq. 4 for inliers and Eq. 8 for outliers, joined as in Eq. 7. `weights` is that of [`crate::tape::Tape::one_class_loss`].
     pub fn loss(&self, network: &mut Network, x: Tensor, labels: Tensor, weights: Tensor) -> Loss {
+        self.loss_with_margin(network, [x, labels, weights], LATENT_MARGIN)
+    }
+
+    /// [`Self::loss`] with another margin for each latent dimension.
+    pub fn loss_with_margin(&self, network: &mut Network, [x, labels, weights]: [Tensor; 3], margin: f64) -> Loss {
         let encoding = self.encode(network, x);
         if self.latent_term == LatentTerm::Classes {
             let costs = network.cross_entropy(encoding.mean, labels);
@@ -220,7 +225,7 @@ impl Model {
             _ => (heads, None, Some(self.squared_distances(network, heads))),
         };
         let latent = latent_costs.map(|costs| {
-            let margin = OutlierPenalty::Margin(LATENT_MARGIN * z.channels() as f64);
+            let margin = OutlierPenalty::Margin(margin * z.channels() as f64);
             let penalty = if self.latent_term == LatentTerm::Centre { OutlierPenalty::Reciprocal } else { margin };
             network.one_class_loss(costs, labels, weights, penalty)
         });

@@ -125,7 +125,7 @@ impl Feed {
         });
         let difference = tape.subtract(windows, self.windows);
         let squares = tape.square(difference);
-        let changes = tape.mean_pool(squares, Window { size: cell, stride: cell, padding: 0 });
+        let changes = tape.mean_pool(squares, Window::tiling(cell));
         let (change, visible) = (tape.sum_rows(changes), VISIBLE_CHANGE.powi(2) * changes.flatten().channels() as f64);
         let labels = tape.pointwise(
             shader!("feed", "label_blemishes", visible),

@@ -59,6 +59,16 @@ impl Array {
         Self::matrix(rows.iter().flat_map(line).collect(), width)
     }
 
+    /// A matrix with each column divided by its deviation.
+    pub fn standardised(&self) -> Self {
+        let mean = self.mean_row();
+        let squares = self.values.iter().zip(mean.iter().cycle()).map(|(value, mean)| (value - mean).powi(2));
+        let variances = Self::matrix(squares.collect(), self.width()).mean_row();
+        let scaled =
+            self.values.iter().zip(variances.iter().cycle()).map(|(value, variance)| value / variance.sqrt().max(1e-6));
+        Self::matrix(scaled.collect(), self.width())
+    }
+
     /// The mean row.
     pub fn mean_row(&self) -> Vec<f32> {
         let mut sums = vec![0.0; self.width()];

@@ -16,8 +16,13 @@ pub struct Window {
 }
 
 impl Window {
+    /// Windows of this size that do not overlap.
+    pub const fn tiling(size: usize) -> Self {
+        Self { size, stride: size, padding: 0 }
+    }
+
     /// Halves an image.
-    pub const HALVE: Self = Self { size: 2, stride: 2, padding: 0 };
+    pub const HALVE: Self = Self::tiling(2);
 
     /// Keeps an image's size, for an odd `size`.
     pub const fn same(size: usize) -> Self {

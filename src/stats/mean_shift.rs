@@ -140,7 +140,7 @@ fn by_products(
     mut points: Array,
     weights: &mut Weights,
 ) -> Tensor {
-    let (count, width) = (points.shape[0].next_multiple_of(4), points.width());
+    let (count, width) = (super::nearest::capacity(points.shape[0]), points.width());
     points = Array::matrix([points.values, vec![0.0; (count - points.shape[0]) * width]].concat(), width);
     weights.extend(super::nearest::weights("search", &points, count));
     weights.insert(String::from("points.weight"), points);

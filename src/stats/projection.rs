@@ -1,6 +1,6 @@
-//! Principal components.
+//! Principal components, discriminants and t-SNE.
 
-use nalgebra::DMatrix;
+use nalgebra::{DMatrix, DVector};
 
 use super::ascending;
 use crate::nn::Array;
@@ -57,6 +57,27 @@ impl Principal {
     }
 }
 
+/// Fisher's direction for telling `points` from others whose mean is `shift` away, as a unit vector.
+/// `ridge`, a multiple of the mean variance, is added to every axis's.
+pub fn discriminant(points: &Array, shift: &[f32], ridge: f32) -> Vec<f32> {
+    let (mean, [count, width]) = (points.mean_row(), [points.shape[0], points.width()]);
+    let centred = DMatrix::from_fn(width, count, |i, row| f64::from(points.row(row)[i] - mean[i]));
+    let ridge = f64::from(ridge) * centred.norm_squared() / width as f64 + 1e-12;
+    // Conjugate gradients, since the covariance of wide points would not fit in memory. The ridge makes them converge quickly.
+    let mut residual = DVector::from_iterator(width, shift.iter().copied().map(f64::from));
+    let (mut solution, mut step, enough) = (DVector::zeros(width), residual.clone(), 1e-12 * residual.norm_squared());
+    while residual.norm_squared() > enough {
+        let error = residual.norm_squared();
+        let product = &centred * centred.tr_mul(&step) + ridge * &step;
+        let length = error / step.dot(&product);
+        solution += length * &step;
+        residual -= length * product;
+        step = &residual + residual.norm_squared() / error * step;
+    }
+    let norm = solution.norm().max(f64::MIN_POSITIVE);
+    solution.iter().map(|component| (component / norm) as f32).collect()
+}
+
 /// The t-SNE of a few hundred points. It starts from their principal plane, since its own start is unseeded.
 pub fn tsne(points: &Array) -> Vec<[f32; 2]> {
     let (rows, principal) = (Vec::from_iter(points.rows()), Principal::of(points));
@@ -72,4 +93,17 @@ pub fn tsne(points: &Array) -> Vec<[f32; 2]> {
             .unwrap_or(places);
     }
     places.as_chunks().0.to_vec()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_discriminant_divides_the_shift_by_the_variances() {
+        // The variances are 8 and 2, and the ridge adds 1 to each.
+        let points = Array::matrix(vec![4.0, 0.0, -4.0, 0.0, 0.0, 2.0, 0.0, -2.0], 2);
+        let direction = discriminant(&points, &[27.0, 12.0], 0.2);
+        assert!((direction[0] - 0.6).abs() + (direction[1] - 0.8).abs() < 1e-5, "{direction:?}");
+    }
 }

@@ -1,6 +1,7 @@
 //! Training a detector on stored images.
 
 mod calibrate;
+mod outliers;
 mod patches;
 mod vectors;
 mod whole;
@@ -86,9 +87,7 @@ impl Fitting<'_, '_> {
         self.session.progress.begin(label, images.len());
         if self.banks.iter().any(|bank| images.iter().any(|&image| bank.holds(image))) {
             for &image in images {
-                mapper
-                    .predictor
-                    .load(&self.banks.iter().flat_map(|bank| bank.weights(bank.capacity(), Some(image))).collect())?;
+                mapper.predictor.load(&self.banks.iter().map(|bank| bank.bias(Some(image))).collect())?;
                 maps.append(&mut mapper.run(&[self.store.get(image)?])?);
                 self.session.progress.advance(maps.len())?;
             }
@@ -124,11 +123,12 @@ impl Detector {
             Fitting { session, store, split, masks, options, design, learner, banks: Vec::new(), eta: None };
         match (fitting.design.backbone, fitting.design.layout) {
             (Some(_), _) => fitting.build_banks().and_then(|()| fitting.feature_vectors())?,
-            (None, Layout::Whole) => fitting.whole_images().and_then(|()| fitting.build_banks())?,
+            (None, Layout::Whole) => fitting.whole_images()?,
             (None, Layout::Patches) => {
                 fitting.patches().and_then(|()| fitting.build_banks()).and_then(|()| fitting.template())?
             }
         }
+        fitting.contrast()?;
         fitting.finish()
     }
 }

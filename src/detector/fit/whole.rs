@@ -19,14 +19,20 @@ const LEARNABLE_COST: f32 = std::f32::consts::LN_2;
 
 impl Fitting<'_, '_> {
     pub(super) fn whole_images(&mut self) -> Result<()> {
-        let (split, middles) = (self.split, |images: &Vec<usize>| Spot::middles(self.store, images));
+        let (split, store) = (self.split, self.store);
+        let middles = |images: &Vec<usize>| Spot::middles(store, images);
         (self.learner.inliers, self.learner.outliers) = (middles(&split.training), middles(&split.abnormal_training));
         self.three_stages(self.store, &self.budget(), [&split.validation, &split.abnormal_validation].map(middles))?;
-        if self.options.has(Parts::Rotation) {
-            self.rotation()?;
-        }
+        self.build_banks()?;
         if self.design.signals.contains(&Signal::Defect) {
             self.blemishes()?;
+        }
+        if self.options.has(Parts::Rotation) {
+            // It would learn the turns of polluting images too, and then pass their kind as good.
+            if self.options.has(Parts::SettingAside) {
+                self.learner.inliers = middles(&self.core()?);
+            }
+            self.rotation()?;
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use builder::{Builder, Value, int, text};
 use proto::{BOOL, DOUBLE, FLOAT, INT64, UINT8, UINT16};
 
 use super::{
-    Detector, Signal,
+    Detector, Signal, Term,
     combine::PEAKS,
     graph::{self, Output},
     template::Template,
@@ -129,11 +129,11 @@ impl Detector {
             let map = position_map(g, &image, &Template::from_weights(&self.arrays, preprocessing.channels)?);
             signals.insert(place, resized(g, &map, &size_of(g, &signals[0]), 1, false));
         }
-        let parts: Vec<_> = terms
-            .iter()
-            .zip(&signals)
-            .map(|(term, map)| g.by("Mul", &g.by("Sub", map, term.centre.into()), term.gain.into()))
-            .collect();
+        let part = |(term, map): (&Term, &Value)| {
+            let excess = g.by("Sub", map, term.centre.into());
+            g.by("Mul", &if term.one_sided { g.op("Relu", &[&excess]) } else { excess }, term.gain.into())
+        };
+        let parts: Vec<_> = terms.iter().zip(&signals).map(part).collect();
         let map = g.op("Sum", &Vec::from_iter(&parts));
 
         let cells = g.reshape(&map, &[-1]);

@@ -86,7 +86,7 @@ impl Pretrained {
     /// One vector for each whole image: the direction of its mean features, with components of size about 1.
     pub fn summarise(network: &mut Network, features: Tensor) -> Tensor {
         let [_, side, _, channels] = features.image();
-        let mean = network.mean_pool(features, Window { size: side, stride: side, padding: 0 }).flatten();
+        let mean = network.mean_pool(features, Window::tiling(side)).flatten();
         let squares = network.squared_norms(mean);
         let mean_squares = network.affine(squares, 1.0 / channels as f64, 0.0);
         let gains = network.power(mean_squares, -0.5);
