@@ -65,7 +65,9 @@ def main() -> None:
         print("| command | s | s at 10 times | MiB | MiB at 10 times |\n|---|--:|--:|--:|--:|")
         for command in COMMANDS:
             (seconds, memory), (more_seconds, more_memory) = (measure(gvae, command, each) for each in folders.values())
-            print(f"| `{command}` | {seconds:.1f} | {more_seconds:.1f} | {memory:.0f} | {more_memory:.0f} |", flush=True)
+            print(
+                f"| `{command}` | {seconds:.1f} | {more_seconds:.1f} | {memory:.0f} | {more_memory:.0f} |", flush=True
+            )
 
 
 if __name__ == "__main__":

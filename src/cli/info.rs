@@ -13,6 +13,7 @@ use crate::terminal::{print, print_json};
 
 /// Shows how a model was trained, on what, and its threshold.
 #[derive(Args)]
+#[command(after_help = "Example:\n  gvae info model.safetensors")]
 pub struct Info {
     /// From `gvae train` or `gvae concepts fit`
     model: PathBuf,

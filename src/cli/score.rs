@@ -11,6 +11,8 @@ use gvae::{
 
 use crate::{context::Context, terminal::print_row};
 
+const MAPS_AT_ONCE: usize = 64;
+
 /// Scores images, as CSV. A broken one is reported, and the rest are scored.
 #[derive(Args)]
 #[command(after_help = "Example:\n  gvae score model.safetensors new/ --heatmaps maps/ > scores.csv")]
@@ -32,7 +34,7 @@ impl Score {
         if paths.is_empty() {
             return terminal.verdict();
         }
-        let (gpu, mut done) = (context.gpu()?, 0);
+        let (gpu, mut done, mut maps) = (context.gpu()?, 0, Vec::new());
         let heat_maps = self.heatmaps.map(|folder| HeatMaps::new(folder, &paths)).transpose()?;
         let mut scorer = Scorer::new(&context.session(&gpu)?, &detector)?;
         print_row(["path", "score", "p_value", "abnormal"].map(Vec::from))?;
@@ -43,11 +45,15 @@ impl Score {
                     let figures =
                         [assessment.score.to_string(), assessment.p_value.to_string(), assessment.abnormal.to_string()];
                     print_row([path_field(path)].into_iter().chain(figures.map(Vec::from)))?;
-                    heat_maps.iter().try_for_each(|heat_maps| heat_maps.write(&detector, path, &assessment.map))?;
+                    maps.push((path.to_owned(), assessment.map));
                 }
                 Err(error) => terminal.broken(&error),
             }
             done += 1;
+            if maps.len() == MAPS_AT_ONCE || done == paths.len() {
+                let maps = std::mem::take(&mut maps);
+                heat_maps.as_ref().map(|heat_maps| heat_maps.write_all(&detector, maps)).transpose()?;
+            }
             terminal.advance(done)
         })?;
         terminal.verdict()

@@ -4,11 +4,10 @@ use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use rand::seq::IndexedRandom;
-use rayon::prelude::*;
 
 use crate::{
     nn::{Array, Rng},
-    stats::{ascending, mean_shift::Clusters, projection::Principal, quantile, squared_distance},
+    stats::{ascending, mean_shift::Clusters, pairwise, projection::Principal, quantile, squared_distance},
 };
 
 /// Landscape learning fits its classifier to this many points of each side.
@@ -80,8 +79,11 @@ pub struct Found {
     pub matches: bool,
 }
 
-fn least_distance(point: &[f32], others: &Array) -> f32 {
-    others.rows().map(|other| squared_distance(point, other)).fold(f32::MAX, f32::min).sqrt()
+fn least_distances(points: &Array, others: &Array) -> Vec<f32> {
+    if others.values.is_empty() {
+        return vec![f32::MAX.sqrt(); points.shape[0]];
+    }
+    pairwise(points, others).rows().map(|squares| squares.iter().copied().fold(f32::MAX, f32::min).sqrt()).collect()
 }
 
 /// The paper's method, for the points in `asked`. The clusters that hold an example supply
@@ -99,11 +101,12 @@ pub fn landscape(
     let (inside, outside): (Vec<usize>, Vec<usize>) = others.partition(|&point| held.contains(&clusters.labels[point]));
     let [inside, outside] = [(inside, &examples.like), (outside, &examples.unlike)]
         .map(|(side, given)| points.select(side.sample(rng, PROTOTYPES).chain(given).copied()));
-    let judge = |&point: &usize| {
-        let [near, far] = [&inside, &outside].map(|side| least_distance(points.row(point), side));
-        Found { score: far / (near + far).max(1e-30), matches: near < far }
-    };
-    asked.par_iter().map(judge).collect()
+    let asked = points.select(asked.iter().copied());
+    let [near, far] = [&inside, &outside].map(|side| least_distances(&asked, side));
+    near.into_iter()
+        .zip(far)
+        .map(|(near, far)| Found { score: far / (near + far).max(1e-30), matches: near < far })
+        .collect()
 }
 
 /// The default method. It compares directions in a whitened space of descriptors, where each
@@ -123,10 +126,7 @@ impl Finder {
         let mut points = principal.project(descriptors, kept);
         let floor = principal.variances[kept.min(WHITENED_AXES) - 1].max(0.01 * principal.variances[0]).max(1e-12);
         for point in points.values.chunks_mut(kept) {
-            point
-                .iter_mut()
-                .zip(&principal.variances)
-                .for_each(|(x, variance)| *x /= (variance + floor).sqrt());
+            point.iter_mut().zip(&principal.variances).for_each(|(x, variance)| *x /= (variance + floor).sqrt());
             let norm = point.iter().map(|x| x * x).sum::<f32>().sqrt().max(1e-12);
             point.iter_mut().for_each(|x| *x /= norm);
         }

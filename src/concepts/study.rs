@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use rand::{RngExt, seq::IndexedRandom};
+use rayon::prelude::*;
 use serde::Serialize;
 
 use super::{Concepts, Embedding, Examples, Finder, Found, NEIGHBOURHOOD, landscape};
@@ -147,7 +148,7 @@ fn trials(
     classes: &[Vec<usize>],
     fewest_examples: usize,
     seed: u64,
-    find: impl Fn(&Examples, &[usize], &mut Rng) -> Vec<Found>,
+    find: impl Fn(&Examples, &[usize], &mut Rng) -> Vec<Found> + Sync,
 ) -> Vec<Accuracy> {
     let for_class = |(index, class): (usize, &Vec<usize>)| {
         let others: Vec<usize> = classes.iter().filter(|&other| other != class).flatten().copied().collect();
@@ -166,7 +167,7 @@ fn trials(
                 balanced: (1.0 + recall - false_positive_rate) / 2.0,
             }
         };
-        Accuracy::mean(&(0..TRIALS).map(trial).collect::<Vec<_>>())
+        Accuracy::mean(&(0..TRIALS).into_par_iter().map(trial).collect::<Vec<_>>())
     };
     classes.iter().enumerate().map(for_class).collect()
 }

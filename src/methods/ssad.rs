@@ -6,7 +6,7 @@
 
 use rayon::prelude::*;
 
-use crate::{nn::Array, stats::squared_distance};
+use crate::{nn::Array, stats::pairwise};
 
 const TOLERANCE: f32 = 1e-5;
 const MOST_TRANSFERS: usize = 100_000;
@@ -58,7 +58,7 @@ pub fn solve(kernel: &Array, unlabelled: usize, cost: f32) -> Vec<f32> {
 }
 
 impl KernelScore {
-    /// Fits to `points`, whose [`pairwise`](crate::stats::pairwise) distances are given. The other arguments are those of [`solve`].
+    /// Fits to `points`, whose [`pairwise`] distances are given. The other arguments are those of [`solve`].
     pub fn fit(points: &Array, distances: &Array, gamma: f32, unlabelled: usize, cost: f32) -> Self {
         let kernel = Array::matrix(
             distances.values.par_iter().map(|distance| (-gamma * distance).exp()).collect(),
@@ -71,14 +71,9 @@ impl KernelScore {
 
     /// Higher is more abnormal.
     pub fn scores(&self, points: &Array) -> Vec<f32> {
-        let score = |point: &[f32]| {
-            -self
-                .support
-                .rows()
-                .zip(&self.weights)
-                .map(|(other, b)| b * (-self.gamma * squared_distance(point, other)).exp())
-                .sum::<f32>()
+        let score = |squares: &[f32]| {
+            -squares.iter().zip(&self.weights).map(|(square, b)| b * (-self.gamma * square).exp()).sum::<f32>()
         };
-        points.values.par_chunks(points.width()).map(score).collect()
+        pairwise(points, &self.support).values.par_chunks(self.weights.len()).map(score).collect()
     }
 }

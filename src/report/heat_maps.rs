@@ -3,6 +3,7 @@
 use std::path::{Component, Path, PathBuf, absolute};
 
 use anyhow::Result;
+use rayon::prelude::*;
 
 use super::picture::{png, with_heat};
 use crate::{data::decode, detector::Detector, files, nn::Array};
@@ -32,6 +33,11 @@ impl HeatMaps {
             );
         }
         Ok(Self { folder, shared })
+    }
+
+    /// Writes several at once, on all cores.
+    pub fn write_all(&self, detector: &Detector, images: Vec<(PathBuf, Array)>) -> Result<()> {
+        images.into_par_iter().try_for_each(|(image, map)| self.write(detector, &image, &map))
     }
 
     /// Writes an image at its own size with its map laid over it.

@@ -6,6 +6,7 @@ pub mod nearest;
 pub mod projection;
 pub mod roc;
 
+use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
 use crate::nn::Array;
@@ -41,8 +42,42 @@ pub fn squared_distance(a: &[f32], b: &[f32]) -> f32 {
     sums.iter().sum::<f32>() + a_rest.iter().zip(b_rest).map(|(a, b)| (a - b).powi(2)).sum::<f32>()
 }
 
-/// The squared distance from each row of `from` to each row of `to`.
+/// The squared distance from each row of `from` to each row of `to`, by a matrix product.
 pub fn pairwise(from: &Array, to: &Array) -> Array {
-    let row = |i| to.rows().map(move |other| squared_distance(from.row(i), other));
-    Array::matrix((0..from.shape[0]).into_par_iter().flat_map_iter(row).collect(), to.shape[0])
+    // The expansion ‖a‖² − 2 a·b + ‖b‖² is most exact near the origin.
+    let (origin, width) = (DVector::from_vec(to.mean_row()), to.width());
+    let as_columns = |points: &[f32]| {
+        let mut columns = DMatrix::from_column_slice(width, points.len() / width, points);
+        columns.column_iter_mut().for_each(|mut point| point -= &origin);
+        let norms: Vec<f32> = columns.column_iter().map(|point| point.norm_squared()).collect();
+        (columns, norms)
+    };
+    let (to_columns, to_norms) = as_columns(&to.values);
+    let to_rows = to_columns.transpose();
+    let block = |points: &[f32]| {
+        let (columns, norms) = as_columns(points);
+        let mut squares = &to_rows * columns;
+        for (mut column, norm) in squares.column_iter_mut().zip(norms) {
+            column.iter_mut().zip(&to_norms).for_each(|(value, other)| *value = (norm + other - 2.0 * *value).max(0.0));
+        }
+        Vec::from(squares.data)
+    };
+    Array::matrix(from.values.par_chunks(256 * width).map(block).collect::<Vec<_>>().concat(), to.shape[0])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pairwise_distances_are_exact_far_from_the_origin() {
+        let points = |count: usize| Array::matrix((0..9 * count).map(|at| 1e4 + (at as f32).sin()).collect(), 9);
+        let (from, to) = (points(300), points(7));
+        let expected = from.rows().flat_map(|a| to.rows().map(|b| squared_distance(a, b)));
+        let found = pairwise(&from, &to);
+        assert!(
+            found.shape == [300, 7]
+                && expected.zip(found.values).all(|(expected, found)| (expected - found).abs() < 1e-4)
+        );
+    }
 }

@@ -38,7 +38,8 @@ fn whole_images_from_training_to_report() {
     assert!(all.rows().iter().any(|row| row[1..] == alone.rows()[0][1..] && row[0].ends_with("207.png")));
     assert!(all.rows().iter().all(|row| (row[2].parse::<f64>().unwrap() <= 0.05) == (row[3] == "true")));
     assert!(here.ok("embed m new/bad").out.starts_with("path,z1,z2,z3,z4\n"));
-    assert!(here.ok("info m").out.contains("at most 5.0%"));
+    let about = here.ok("info m").out;
+    assert!(about.contains("at most 5.0%") && about.contains("contrast"), "{about}");
 }
 
 #[test]

@@ -67,6 +67,9 @@ fn shards_groups_and_resuming_all_give_the_unsplit_result() {
         assert_eq!(without_times(&here.text(&format!("{other}/results.csv"))), whole, "{other}");
     }
     here.fails(&format!("{run} --pollution 0 --out whole"), 1, "holds runs with pollution 0.2, not 0.0");
+    here.write("whole/settings.json", here.text("whole/settings.json").replace("\"version\"", "\"unknown\""));
+    here.fails(&format!("{run} --out whole"), 1, "holds runs with version null");
+    here.ok("experiment --merge whole --out whole");
     here.fails(
         &format!("{run},cat --out x").replace("--limit 40,cat", "--classes cat"),
         1,

@@ -48,6 +48,7 @@ fn oracle_onnxruntime_agrees_with_every_kind_of_detector() {
     for name in ["whole", "ss-gvae", "patches"] {
         export_agrees(&here, &fixture(name), "new");
     }
+    export_agrees(&here, &fixture("whole").replace("format-1", "format-2"), "new");
     for path in find_images(&here.path("")).unwrap() {
         let mut deep = image::open(&path).unwrap().to_rgb16();
         // Twelve bits, in colour, and with a bright band that makes the parts aligned.

@@ -4,6 +4,7 @@ use std::{fs::File, io::Read, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use flate2::read::GzDecoder;
+use rayon::prelude::*;
 
 use super::{Collector, Dataset, Part, SIDE, locate};
 use crate::{data::Image, nn::Depth};
@@ -61,8 +62,15 @@ pub(super) fn load(folder: &Path) -> Result<Dataset> {
     for (prefix, part) in [("train", Part::Train), ("t10k", Part::Test)] {
         let [images, labels] =
             ["images-idx3", "labels-idx1"].map(|kind| open(folder, &format!("{prefix}-{kind}-ubyte")));
-        for (image, label) in labelled(images?, labels?).with_context(|| format!("in the {prefix} files"))? {
-            collector.add(&label.to_string(), part, None, image)?;
+        let mut images = labelled(images?, labels?).with_context(|| format!("in the {prefix} files"))?;
+        while let batch = Vec::from_iter(images.by_ref().take(4096))
+            && !batch.is_empty()
+        {
+            let resized: Vec<_> =
+                batch.par_iter().map(|(image, _)| image.converted([SIDE; 2], 1, u16::MAX).rounded()).collect();
+            for (image, (_, label)) in resized.into_iter().zip(batch) {
+                collector.add(&label.to_string(), part, None, image)?;
+            }
         }
     }
     Ok(collector.one_against_rest())

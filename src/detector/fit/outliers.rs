@@ -14,13 +14,20 @@ use crate::{
 };
 
 const MOST_LABELLED: usize = 1000;
+const VALUES_AT_ONCE: usize = 1 << 20;
 
 impl Fitting<'_, '_> {
-    fn each_summary(&self, label: &str, images: &[usize], mut take: impl FnMut(Vec<f32>)) -> Result<()> {
-        self.session.progress.begin(label, images.len());
+    /// Gives `take` the summaries of images, many rows at a time.
+    fn each_summaries(&self, label: &str, images: &[usize], mut take: impl FnMut(Array)) -> Result<()> {
         let mut mapper = Mapper::new(self.session, &self.design, &self.learner.weights, &[Output::Summary])?;
-        mapper.each(self.session, self.store, images, |_, mut outputs| {
-            take(outputs.remove(0).values);
+        let (mut rows, mut done) = (Vec::new(), 0);
+        self.session.progress.begin(label, images.len());
+        mapper.each(self.session, self.store, images, |_, outputs| {
+            rows.extend(&outputs[0].values);
+            done += 1;
+            if rows.len() >= VALUES_AT_ONCE || done == images.len() {
+                take(Array::matrix(std::mem::take(&mut rows), outputs[0].values.len()));
+            }
             Ok(())
         })
     }
@@ -33,9 +40,7 @@ impl Fitting<'_, '_> {
     /// The training images that are least likely to be pollution.
     pub(super) fn core(&self) -> Result<Vec<usize>> {
         let (crowd, training, mut sparseness) = (Crowd::new(&self.summaries()), &self.split.training, Vec::new());
-        self.each_summary("ranking images", training, |summary| {
-            sparseness.extend(crowd.sparseness(&Array { shape: vec![1, summary.len()], values: summary }));
-        })?;
+        self.each_summaries("ranking images", training, |summaries| sparseness.extend(crowd.sparseness(&summaries)))?;
         Ok(pollution::core(&sparseness).into_iter().map(|index| training[index]).collect())
     }
 
@@ -47,12 +52,12 @@ impl Fitting<'_, '_> {
         }
         let summaries = self.summaries();
         let mut mean = vec![0.0; summaries.width()];
-        self.each_summary("labelled anomalies", labelled, |summary| {
-            mean.iter_mut().zip(summary).for_each(|(mean, value)| *mean += value / labelled.len() as f32);
+        self.each_summaries("labelled anomalies", labelled, |rows| {
+            let share = rows.shape[0] as f32 / labelled.len() as f32;
+            mean.iter_mut().zip(rows.mean_row()).for_each(|(mean, part)| *mean += share * part);
         })?;
-        self.learner
-            .weights
-            .insert(format!("{CONTRAST}.weight"), Array::matrix(pollution::contrast(&summaries, &mean), 1));
+        let direction = Array::matrix(pollution::contrast(&summaries, &mean), 1);
+        self.learner.weights.insert(format!("{CONTRAST}.weight"), direction);
         self.design.signals.push(Signal::Contrast);
         Ok(())
     }
