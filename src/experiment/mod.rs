@@ -1,11 +1,11 @@
 //! The ss-gVAE paper's protocol: methods by γ by normal classes by repeats.
 
-mod bench;
 mod grid;
 mod preset;
 mod protocol;
 mod results;
 mod run;
+mod testbed;
 
 pub use grid::Grid;
 pub use preset::Preset;

@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 
 use super::{
     Grid, Outcome, Results, Settings,
-    bench::{Bench, Tested},
     grid::Family,
     results::key,
+    testbed::{Testbed, Tested},
 };
 use crate::{
     data::benchmarks::{Dataset, SIDE},
@@ -35,15 +35,15 @@ impl Tested {
 
 impl Results {
     /// Makes and saves the runs of families that have one method and the same values of γ.
-    fn make(&mut self, session: &mut Session<'_>, bench: &Bench<'_>, families: &[Family<'_>]) -> Result<()> {
+    fn make(&mut self, session: &mut Session<'_>, testbed: &Testbed<'_>, families: &[Family<'_>]) -> Result<()> {
         let (method, start) = (families[0].method, Instant::now());
-        let learners = bench.begin(session, families)?;
+        let learners = testbed.begin(session, families)?;
         // A method without labels gives one result for every γ.
         let alike = families[0].gammas.chunks(if method.uses_labels() { 1 } else { usize::MAX });
         let shared = start.elapsed() / alike.len() as u32;
         for gammas in alike {
             let (gamma, start) = (if method.uses_labels() { gammas[0] } else { 0.0 }, Instant::now());
-            let tested = bench.finish(session, families, &learners, gamma)?;
+            let tested = testbed.finish(session, families, &learners, gamma)?;
             let seconds = (shared + start.elapsed()).as_secs_f64() / families.len() as f64;
             for (&Family { problem, repeat, plotted, .. }, tested) in families.iter().zip(tested) {
                 let (class, auc) = (problem.name.clone(), tested.as_ref().map(Tested::auc));
@@ -100,10 +100,10 @@ impl Results {
             return Ok(results);
         }
 
-        let bench = Bench::new(session, settings, options, dataset.store)?;
+        let testbed = Testbed::new(session, settings, options, dataset.store)?;
         for alike in families.chunk_by(|a, b| (a.method, &a.gammas) == (b.method, &b.gammas)) {
-            let together = if bench.can_group(session, alike[0].method) { grid.together } else { 1 };
-            alike.chunks(together).try_for_each(|group| results.make(session, &bench, group))?;
+            let together = if testbed.can_group(session, alike[0].method) { grid.together } else { 1 };
+            alike.chunks(together).try_for_each(|group| results.make(session, &testbed, group))?;
         }
         // Other shards may have written to the same folder meanwhile.
         Self::load(folder)

@@ -17,6 +17,7 @@ use crate::{
 /// How long the device runs between two looks at its progress.
 const SLICE: Duration = Duration::from_millis(250);
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(15);
+const PIXELS_AT_ONCE: usize = 1 << 19;
 const LOSSES: &str = "losses";
 
 /// The centre of a window in a stored image.
@@ -165,7 +166,8 @@ impl<'a> Session<'a> {
         record: impl FnOnce(&mut Network, Tensor) -> Vec<Tensor>,
     ) -> Result<Vec<Array>> {
         let mut network = self.inference();
-        let x = network.input([128, side, side, store.channels]);
+        let batch = (PIXELS_AT_ONCE / side.pow(2)).clamp(1, 128);
+        let x = network.input([batch, side, side, store.channels]);
         let outputs = record(&mut network, x);
         let mut last: Option<(usize, crate::data::Image)> = None;
         Predictor::new(self.gpu, &network, x, &outputs, weights)?.run_with(spots.len(), |index, batch| {

@@ -38,6 +38,8 @@ fn whole_images_from_training_to_report() {
     assert!(all.rows().iter().any(|row| row[1..] == alone.rows()[0][1..] && row[0].ends_with("207.png")));
     assert!(all.rows().iter().all(|row| (row[2].parse::<f64>().unwrap() <= 0.05) == (row[3] == "true")));
     assert!(here.ok("embed m new/bad").out.starts_with("path,z1,z2,z3,z4\n"));
+    here.ok("score m new good --heatmaps maps");
+    assert_eq!(gvae::data::find_images(&here.path("maps")).unwrap().len(), 70);
     let about = here.ok("info m").out;
     assert!(about.contains("at most 5.0%") && about.contains("contrast"), "{about}");
 }
@@ -115,6 +117,22 @@ fn aligned_parts_notice_an_ordinary_colour_in_the_wrong_place() {
     here.ok(&format!("train --normal good --steps 20 {TINY} --out m"));
     let metrics = here.ok("eval m --normal new/good --abnormal new/bad --json").json();
     assert!(metrics["signals"]["position"] == 1.0 && metrics["recall"] == 1.0, "{metrics}");
+}
+
+#[test]
+fn polluting_images_are_not_learned_as_good() {
+    let here = Workspace::with_parts(32);
+    for seed in 0..200 {
+        let mut image = part(32, 32, 1000 + seed, false);
+        if seed % 25 == 0 || seed >= 190 {
+            image = image::imageops::rotate90(&image);
+        }
+        let folder = if seed < 190 { "good" } else { "turned" };
+        image.save(here.file(format!("{folder}/{}.png", 1000 + seed))).unwrap();
+    }
+    here.ok(&format!("train --normal good --steps 100 {TINY} --out m"));
+    let metrics = here.ok("eval m --normal new/good --abnormal turned --json").json();
+    assert!(metrics["signals"]["layout"] == 1.0 && metrics["signals"]["rotation"] == 1.0, "{metrics}");
 }
 
 #[test]

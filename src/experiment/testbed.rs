@@ -17,7 +17,7 @@ use crate::{
 const STEPS: usize = 1000;
 
 /// The images as the methods take them, and the networks to fit to them.
-pub(super) struct Bench<'a> {
+pub(super) struct Testbed<'a> {
     settings: &'a Settings,
     options: Options,
     design: Design,
@@ -42,7 +42,7 @@ fn unless_diverged(result: Result<(Vec<f32>, Array)>) -> Result<Option<Tested>> 
     }
 }
 
-impl<'a> Bench<'a> {
+impl<'a> Testbed<'a> {
     pub fn new(session: &Session<'_>, settings: &'a Settings, options: Options, images: ImageStore) -> Result<Self> {
         let design =
             options.design(Preprocessing { channels: images.channels, white: None, resize: options.resize([SIDE; 2]) });
