@@ -1,7 +1,7 @@
 //! Training, scoring and evaluating.
 
 use gvae::{
-    detector::{Detector, Folders, Options, Scorer},
+    detector::{Detector, Folders, Options, Parts, Scorer, Signal},
     methods::Session,
     progress::Silent,
 };
@@ -130,9 +130,22 @@ fn polluting_images_are_not_learned_as_good() {
         let folder = if seed < 190 { "good" } else { "turned" };
         image.save(here.file(format!("{folder}/{}.png", 1000 + seed))).unwrap();
     }
-    here.ok(&format!("train --normal good --steps 100 {TINY} --out m"));
-    let metrics = here.ok("eval m --normal new/good --abnormal turned --json").json();
-    assert!(metrics["signals"]["layout"] == 1.0 && metrics["signals"]["rotation"] == 1.0, "{metrics}");
+    let folders = |normal: &str, abnormal| Folders { normal: vec![here.path(normal)], abnormal, masks: None };
+    let [guarded, unguarded] = [vec![], vec![Parts::Discount, Parts::SettingAside]].map(|without| {
+        let options = Options {
+            width: Some(4),
+            latent: Some(4),
+            batch: Some(16),
+            steps: Some(100),
+            without,
+            ..Options::default()
+        };
+        let mut session = Session::new(&GPU, &Silent);
+        let detector = Detector::train(&mut session, &folders("good", vec![]), &options).unwrap();
+        detector.evaluate(&session, &folders("new/good", vec![here.path("turned")])).unwrap().metrics.signals
+    });
+    assert!(guarded[&Signal::Layout] == 1.0 && guarded[&Signal::Rotation] == 1.0, "{guarded:?}");
+    assert!(unguarded[&Signal::Layout] < 1.0, "{unguarded:?}");
 }
 
 #[test]
