@@ -65,8 +65,8 @@ def main() -> None:
     args = parser.parse_args()
     if args.burn == "":
         project = HERE / "peers" / "burn_step"
-        subprocess.run(["cargo", "build", "--release"], cwd=project, check=True)
-        args.burn = str(project / "target" / "release" / "burn_step")
+        subprocess.run(["cargo", "build", "--release", "--examples"], cwd=project, check=True)
+        args.burn = str(project / "target" / "release" / "examples" / "burn_step")
 
     adapter = json.loads(subprocess.check_output([args.gvae, "devices", "--json"]))[0]
     print(f"{adapter['name']} ({adapter['kind']}, {adapter['backend']}, {adapter['driver']})\n")

@@ -30,6 +30,20 @@ fn wrong_usage_exits_with_2_and_completions_know_the_commands() {
 }
 
 #[test]
+fn no_peer_is_a_binary_that_installing_from_git_could_choose() {
+    // The peers are not in the packaged crate.
+    for peer in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers")).into_iter().flatten() {
+        let manifest = peer.unwrap().path().join("Cargo.toml");
+        if manifest.exists() {
+            let mut cargo = std::process::Command::new(env!("CARGO"));
+            cargo.args(["metadata", "--format-version=1", "--no-deps", "--offline", "--manifest-path"]).arg(manifest);
+            let targets = crate::support::finish(cargo).json()["packages"][0]["targets"].take();
+            assert!(targets.as_array().unwrap().iter().all(|target| target["kind"][0] != "bin"), "{targets}");
+        }
+    }
+}
+
+#[test]
 fn bench_step_reports_explains_and_traces() {
     let here = Workspace::new();
     let time = here.ok(&format!("bench step {WORKLOAD} --steps 2 --json --trace t.json")).json();
