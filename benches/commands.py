@@ -43,20 +43,21 @@ def write_images(folder: Path, count: int, width: int, height: int) -> None:
         Image.fromarray(smooth + random.integers(0, 20, smooth.shape, dtype=np.uint8)).save(path)
 
 
-def measure(gvae: Path, command: str, folder: Path) -> tuple[float, float]:
-    """Seconds of wall time, and the peak memory in MiB as Linux counts it."""
+def measure(gvae: Path, command: str, folder: Path, cpu_time: bool) -> tuple[float, float]:
+    """Seconds, and the peak memory in MiB as Linux counts it."""
     start = time.perf_counter()
     child = subprocess.Popen([gvae, *command.split()], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise SystemExit(f"`gvae {command}` failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    return usage.ru_utime + usage.ru_stime if cpu_time else time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gvae", type=Path, default=Path("target/release/gvae"))
-    gvae = parser.parse_args().gvae.resolve()
+    parser.add_argument("--cpu-time", action="store_true", help="for a software adapter on a busy machine")
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         folders = {factor: Path(temporary, str(factor)) for factor in (1, 10)}
         for factor, folder in folders.items():
@@ -64,7 +65,8 @@ def main() -> None:
                 write_images(folder / name, factor * count, width, height)
         print("| command | s | s at 10 times | MiB | MiB at 10 times |\n|---|--:|--:|--:|--:|")
         for command in COMMANDS:
-            (seconds, memory), (more_seconds, more_memory) = (measure(gvae, command, each) for each in folders.values())
+            runs = [measure(args.gvae.resolve(), command, folder, args.cpu_time) for folder in folders.values()]
+            (seconds, memory), (more_seconds, more_memory) = runs
             print(
                 f"| `{command}` | {seconds:.1f} | {more_seconds:.1f} | {memory:.0f} | {more_memory:.0f} |", flush=True
             )

@@ -169,13 +169,14 @@ impl<'a> Session<'a> {
         let batch = (PIXELS_AT_ONCE / side.pow(2)).clamp(1, 128);
         let x = network.input([batch, side, side, store.channels]);
         let outputs = record(&mut network, x);
+        self.progress.begin("encoding", spots.len());
         let mut last: Option<(usize, crate::data::Image)> = None;
         Predictor::new(self.gpu, &network, x, &outputs, weights)?.run_with(spots.len(), |index, batch| {
             let Spot { image, centre } = spots[index];
             let kept = last.take().filter(|(kept, _)| *kept == image);
             let (_, pixels) = last.insert(kept.map_or_else(|| store.get(image).map(|pixels| (image, pixels)), Ok)?);
             pixels.append_window(centre.map(|at| at as isize - side as isize / 2), side, batch);
-            Ok(())
+            self.progress.advance(index + 1)
         })
     }
 

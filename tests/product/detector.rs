@@ -149,6 +149,20 @@ fn polluting_images_are_not_learned_as_good() {
 }
 
 #[test]
+fn rotation_is_left_out_where_it_cannot_be_learned() {
+    let here = Workspace::new();
+    for seed in 0..60 {
+        let mut rng = gvae::nn::rng(seed, "noise");
+        GrayImage::from_fn(32, 32, |_, _| Luma([rand::RngExt::random(&mut rng)]))
+            .save(here.file(format!("noise/{seed}.png")))
+            .unwrap();
+    }
+    here.ok(&format!("train --normal noise --steps 100 {TINY} --out m"));
+    let signals = here.ok("info m --json").json()["design"]["signals"].to_string();
+    assert!(signals.contains("layout") && !signals.contains("rotation"), "{signals}");
+}
+
+#[test]
 fn twelve_bits_in_a_sixteen_bit_file_train_as_well_as_eight() {
     let here = Workspace::with_parts(32);
     for path in gvae::data::find_images(&here.path("")).unwrap() {
