@@ -25,7 +25,7 @@ fn main() -> anyhow::Result<()> {
     let gpu = Gpu::new()?;
     println!("{}", gpu.adapter());
     for (conv, name, most) in [(plain, "plain", usize::MAX), (folded, "folded", 3)] {
-        let gemm = Gemm { conv, product: Product::Forward };
+        let gemm = Gemm::new(conv, Product::Forward);
         let bench = ProductBench::new(gemm);
         // A CPU only imitates cooperative matrices.
         let precisions = &[Precision::F32, Precision::F16][..if gpu.adapter().capabilities.software { 1 } else { 2 }];

@@ -13,7 +13,6 @@
 // Everything that is decided once a step, in one workgroup.
 #kernel adam_prepare(squares, *loss, *schedule, &state, &loss_scale, &clock, &history) -> step
 #import special
-#import random
 {% import "common/reduce" as reduce %}
 {{ reduce.across(threads, threads, subgroups) }}
 fn $main(group: u32, thread: u32) {
@@ -27,7 +26,7 @@ fn $main(group: u32, thread: u32) {
     let elapsed = $state(1u);
     let scale = $loss_scale(0u);
     let warm_up = min((elapsed + 1.0) / $schedule(1u), 1.0);
-    let cosine = 0.5 + 0.5 * cos(PI * min(elapsed / $schedule(2u), 1.0));
+    let cosine = 0.5 + 0.5 * cos_pi(min(elapsed / $schedule(2u), 1.0));
     let rate = $schedule(0u) * warm_up * mix($schedule(3u), 1.0, cosine);
     let clip = min($schedule(4u) / (sqrt(square) + 1e-6), 1.0);
     let power = max(applied, 1.0);

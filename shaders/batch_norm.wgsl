@@ -1,34 +1,22 @@
-// Batch normalisation of [rows, channels], two dispatches each way. The first leaves partial sums
-// [parts, 2, channels]; each workgroup of the second adds up those of its own columns.
+// Batch normalisation of [rows, channels], in two stages each way: tallies of each column, then a pass that uses them.
 // `affine` is [γ; β], `statistics` is [mean; 1/σ] and `running` is [mean; variance].
 // Twin: src/reference/batch_norm.rs.
 
-// Moments about the first row, not about zero: a large mean would swamp a small variance.
 #kernel batch_moments(x) -> parts
-{% import "common/reduce" as reduce %}
-{{ reduce.columns(tiling) }}
-fn $main(group: u32, thread: u32) {
-    let cell = $cell(group, thread);
-    let pivot = $x(cell.channel);
-    var first = $V();
-    var second = $V();
-    for (var row = cell.first_row; row < cell.end_row; row += $STRIPES) {
-        let centred = $x(row * $CHANNELS + cell.channel) - pivot;
-        first += centred;
-        second += centred * centred;
-    }
-    {% include "common/store_pair" %}
-}
+{% import "common/columns" as columns %}
+{% call columns.first_stage("x", "true") %}
+    return Tally(1.0, vec4f(value), vec4f());
+{% endcall %}
 
 #kernel batch_norm(x, *parts, *affine, &running) -> y, statistics
 #import special
-{% import "common/reduce" as reduce %}
-{{ reduce.columns(tiling) }}
+{% import "common/columns" as columns %}
+{{ columns.second_stage("true") }}
 fn $main(group: u32, thread: u32) {
     let cell = $cell(group, thread);
-    {% include "common/mean_pair" %}
-    let mean = $x(cell.channel) + first;
-    let variance = max(second - first * first, $V());
+    let moments = $total(cell, thread);
+    let mean = $own(moments.first);
+    let variance = $own(moments.second) / f32($ROWS);
     let inverse_deviation = inverseSqrt(variance + {{ epsilon }});
     let gain = $affine(cell.channel) * inverse_deviation;
     let shift = $affine($CHANNELS + cell.channel);
@@ -36,11 +24,11 @@ fn $main(group: u32, thread: u32) {
         let i = row * $CHANNELS + cell.channel;
         $store_y(i, ($x(i) - mean) * gain + shift);
     }
-    if cell.leads && cell.part == 0u {
+    if cell.leads && cell.band == 0u {
         $store_statistics(cell.channel, mean);
         $store_statistics($CHANNELS + cell.channel, inverse_deviation);
         // A step that is not finite is skipped, and must leave no trace here either.
-        if is_finite(dot(vec4f(second), vec4f(1.0))) {
+        if is_finite(dot(moments.first + moments.second, vec4f(1.0))) {
             let unbiased = variance * {{ tiling.rows / ([tiling.rows - 1, 1] | max) }};
             $store_running(cell.channel, mix($running(cell.channel), mean, {{ momentum }}));
             $store_running($CHANNELS + cell.channel, mix($running($CHANNELS + cell.channel), unbiased, {{ momentum }}));
@@ -48,38 +36,34 @@ fn $main(group: u32, thread: u32) {
     }
 }
 
-// The parts add up to the gradient of `affine`.
+// The sums of dy · x̂ and of dy, which are the gradient of `affine`.
 #kernel batch_norm_sums(dy, x, *statistics) -> parts
-{% import "common/reduce" as reduce %}
-{{ reduce.columns(tiling) }}
-fn $main(group: u32, thread: u32) {
-    let cell = $cell(group, thread);
-    let mean = $statistics(cell.channel);
-    var first = $V();
-    var second = $V();
-    for (var row = cell.first_row; row < cell.end_row; row += $STRIPES) {
-        let i = row * $CHANNELS + cell.channel;
-        let dy = $dy(i);
-        first += dy * ($x(i) - mean);
-        second += dy;
-    }
-    first *= $statistics($CHANNELS + cell.channel);
-    {% include "common/store_pair" %}
-}
+{% import "common/columns" as columns %}
+{% call columns.first_stage("dy", "false") %}
+    let channel = i % $CHANNELS;
+    let unit = ($x(i) - $statistics(channel)) * $statistics($CHANNELS + channel);
+    return Tally(1.0, vec4f(value * unit), vec4f(value));
+{% endcall %}
 
 // dx = γ/σ · (dy − mean(dy) − x̂ · mean(dy · x̂))
-#kernel batch_norm_backward(dy, x, *statistics, *parts, *affine) -> dx
-{% import "common/reduce" as reduce %}
-{{ reduce.columns(tiling) }}
+#kernel batch_norm_backward(dy, x, *statistics, *parts, *affine) -> dx, d_affine
+{% import "common/columns" as columns %}
+{{ columns.second_stage("false") }}
 fn $main(group: u32, thread: u32) {
     let cell = $cell(group, thread);
-    {% include "common/mean_pair" %}
+    let sums = $total(cell, thread);
     let mean = $statistics(cell.channel);
     let inverse_deviation = $statistics($CHANNELS + cell.channel);
     let gain = $affine(cell.channel) * inverse_deviation;
+    let slope = $own(sums.first) * inverse_deviation / f32($ROWS);
+    let mean_dy = $own(sums.second) / f32($ROWS);
     for (var row = cell.first_row; row < cell.end_row; row += $STRIPES) {
         let i = row * $CHANNELS + cell.channel;
-        $store_dx(i, gain * ($dy(i) - second - ($x(i) - mean) * inverse_deviation * first));
+        $store_dx(i, gain * ($dy(i) - mean_dy - ($x(i) - mean) * slope));
+    }
+    if cell.leads && cell.band == 0u {
+        $store_d_affine(cell.channel, $own(sums.first));
+        $store_d_affine($CHANNELS + cell.channel, $own(sums.second));
     }
 }
 

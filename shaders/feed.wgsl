@@ -51,15 +51,15 @@
     let at = vec2f(vec2u(i / {{ side * channels }}u, i / {{ channels }}u) % {{ side }}u);
 
     let from_centre = at - {{ (side - 1) / 2 }} - (place.xy - 0.5) * {{ side / 2 }};
-    let axis = vec2f(cos(PI * place.z), sin(PI * place.z));
+    let axis = vec2f(cos_pi(place.z), sin_pi(place.z));
     let along = dot(from_centre, axis);
     let long = 3.0 * exp(1.54 * outline.x);
     let across = dot(from_centre, vec2f(-axis.y, axis.x)) + (outline.z - 0.5) * along * along / long;
     let reach = length(vec2f(along / long, across / exp(outline.y * log(long))));
 
     let kind = u32(4.0 * place.w);
-    let heading = PI * (2.0 * filling.x - 1.0);
-    let shift = (2.0 + 5.0 * filling.y) * vec2f(cos(heading), sin(heading));
+    let heading = 2.0 * filling.x - 1.0;
+    let shift = (2.0 + 5.0 * filling.y) * vec2f(cos_pi(heading), sin_pi(heading));
     let moved = select(at + select(shift, shift * saturate(1.5 - reach), kind == 3u), at, kind == 0u);
     let source = clamp(moved, vec2f(), vec2f({{ side - 1 }}.0));
     let corner = min(floor(source), vec2f({{ side - 2 }}.0));

@@ -1,10 +1,5 @@
 // Rearrangements of a filter [size, size, inputs, outputs]. Twin: src/reference/conv.rs.
 
-// Turned by half a turn, with inputs and outputs exchanged: the filter of the data gradient.
-#formula flip_filter(w)
-    let tap = {{ size * size - 1 }}u - i / {{ inputs * outputs }}u;
-    return $w((tap * {{ inputs }}u + i % {{ inputs }}u) * {{ outputs }}u + i / {{ inputs }}u % {{ outputs }}u);
-
 // After nearest upsampling, pairs of taps fall on the same source pixel. Adding them gives a
 // smaller filter [folded, folded, inputs, 4 · outputs] on the source, with one set of outputs for
 // each of the four phases. In phase p, tap t falls on folded tap (t + p + shift) / 2.

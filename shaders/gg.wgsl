@@ -5,10 +5,13 @@
 {% include "common/heads" %}
     return gg_log_density($x(i), gg);
 
-#elementwise gg_log_density_backward(dy, x, heads) -> dx, dheads
+#formula gg_log_density_slope(dy, x, heads)
+{% include "common/heads" %}
+    return -$dy(i) * gg_log_density_gradient($x(i), gg).x;
+
+#elementwise gg_log_density_backward(dy, x, heads) -> dheads
 {% include "common/heads" %}
     let gradient = $dy(i) * gg_log_density_gradient($x(i), gg);
-    $store_dx(i, -gradient.x);
 {% include "common/store_heads" %}
 
 // Eq. 6: z = μ + s · sign · Y^(1/ρ), with Y ~ Gamma(1/ρ, 1).

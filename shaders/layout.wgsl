@@ -19,6 +19,12 @@
     let inside = column < {{ kept }}u;
     return select($V(), $x(select(0u, i / {{ whole }}u * {{ kept }}u + column, inside)), inside);
 
+// Gives each colour pixel a fourth channel of zero. It scatters, so it can follow the store of `x`.
+#elementwise widen_colour(x) -> y
+    let at = i + i / 3u;
+    $store_y(at, $x(i));
+    if i % 3u == 2u { $store_y(at + 1u, 0.0); }
+
 // Nearest neighbour, twice the size. The input is `width` wide.
 #formula upsample(*x)
     let pixel = i / {{ channels }}u;

@@ -4,9 +4,14 @@
 {% macro word(wide) %}{{ "vec4u" if wide else "u32" }}{% endmacro %}
 {% macro place(slot) %}{{ "model * " ~ slot.stride ~ "u + " if slot.stride }}{{ slot.offset }}u + i{{ " / 4u" if slot.bytes }}{% endmacro %}
 {% macro lanes(call) %}{% for lane in range(4) %}{{ call | replace("LANE", lane ~ "u") }}{% endfor %}{% endmacro %}
+{% for line in details %}
+// {{ line }}
+{% endfor %}
+
 {% for extension in enables %}
 enable {{ extension }};
 {% endfor %}
+const THREADS = {{ threads }}u;
 var<private> model: u32;
 {% if subgroups %}
 var<private> subgroup_index: u32;
@@ -22,8 +27,19 @@ var<workgroup> {{ name }}: array<{{ element }}, {{ len }}>;
 @group(0) @binding({{ buffer.binding + page }}) var<storage, {{ "read_write" if buffer.written else "read" }}> buffer{{ buffer.binding + page }}: array<{{ "vec2<u64>" if buffer.paired else word(buffer.wide) }}>;
 {% endfor %}
 {% endfor %}
+{% if sliced %}
+// This dispatch is too long for one submit, and runs a slice of its workgroups at a time.
+@group(0) @binding({{ bindings }}) var<uniform> first_group: u32;
+{% endif %}
 
+{% if no_tally %}
+// No sum down columns was fused into this kernel's store.
+fn no_tally(at: u32, live: bool, lanes: u32, thread: u32) {}
+{% endif %}
 {% if buffers | selectattr("paired") | list %}
+fn pair(words: vec4u) -> vec2<u64> {
+    return vec2<u64>(words.xz) | (vec2<u64>(words.yw) << vec2u(32u));
+}
 fn unpair(pair: vec2<u64>) -> vec4u {
     return vec4u(vec2u(pair), vec2u(pair >> vec2u(32u))).xzyw;
 }
@@ -39,7 +55,7 @@ fn unpair(pair: vec2<u64>) -> vec4u {
 {% endfor %}
 {% endmacro %}
 {% for load in loads %}
-fn {{ load.name }}(i: u32) -> {{ type(load) }} {
+{{ load.preface }}fn {{ load.name }}(i: u32) -> {{ type(load) }} {
 {% if load.body %}
 {{ load.body }}
 {% elif load.scalar %}
@@ -66,7 +82,7 @@ fn {{ store.name }}(i: u32, value: {{ type(store) }}) {
 {% if store.slot %}
     let bits = {{ "pack4xU8(vec4u(value))" if store.slot.bytes else "bitcast<" ~ word(store.wide) ~ ">(value)" }};
 {% call(name, wide) on_page(store.slot) -%}
-{% if wide %}{{ name }}[at / 4u] = bits;
+{% if wide %}{{ name }}[at / 4u] = {{ "pair(bits)" if buffers[store.slot.buffer].paired else "bits" }};
 {%- elif store.wide and not store.slot.bytes %}{{ lanes(name ~ "[at + LANE] = bits[LANE]; ") }}
 {%- else %}{{ name }}[at] = bits;{% endif %} return;
 {%- endcall %}
@@ -77,8 +93,12 @@ fn {{ store.name }}(i: u32, value: {{ type(store) }}) {
 {% for epilogue in epilogues %}
 {% if epilogue.destination %}
 fn {{ epilogue.name }}(i: u32, held: {{ type(epilogue) }}) { {{ epilogue.store }}({{ epilogue.destination }}(i), held); }
+{% elif not epilogue.store %}
+{{ epilogue.preface }}fn {{ epilogue.name }}(i: u32, held: {{ type(epilogue) }}) {
+{{ epilogue.body }}
+}
 {% else %}
-fn {{ epilogue.name }}_value(i: u32, held: {{ type(epilogue) }}) -> {{ type(epilogue) }} {
+{{ epilogue.preface }}fn {{ epilogue.name }}_value(i: u32, held: {{ type(epilogue) }}) -> {{ type(epilogue) }} {
 {{ epilogue.body }}
 }
 fn {{ epilogue.name }}(i: u32, held: {{ type(epilogue) }}) { {{ epilogue.store }}(i, {{ epilogue.name }}_value(i, held)); }
@@ -89,7 +109,7 @@ fn {{ epilogue.name }}(i: u32, held: {{ type(epilogue) }}) { {{ epilogue.store }
 {{ text }}
 {% endfor %}
 
-@compute @workgroup_size({{ threads }})
+@compute @workgroup_size(THREADS)
 fn main(
     @builtin(workgroup_id) id: vec3u,
     @builtin(local_invocation_index) thread: u32,
@@ -105,8 +125,8 @@ fn main(
     subgroup_count = count;
     subgroup_lane = lane;
 {% endif %}
-    let group = id.y * {{ grid_width }}u + id.x;
+    let group = {{ "first_group + " if sliced }}id.y * {{ grid_width }}u + id.x;
 {% for kernel in kernels %}
-    {{ "else " if not loop.first }}if group < {{ kernel.end }}u { {{ kernel.name }}(group - {{ kernel.start }}u, thread); }
+    {{ "else " if not loop.first }}if group < {{ kernel.end }}u { {{ "if id.z > 0u { return; } " if kernel.once }}{{ kernel.name }}(group - {{ kernel.start }}u, thread); }
 {% endfor %}
 }

@@ -20,6 +20,16 @@
     $store_y(i, best);
     $store_choice(i, choice);
 
+// The gradient where 2 x 2 windows tile the image. It scatters, so it can follow the store of `dy`.
+#elementwise unpool(dy, choice) -> dx
+    let window = i / {{ channels }}u;
+    let corner = (window / {{ out_width }}u * {{ 2 * width }}u + window % {{ out_width }}u * 2u) * {{ channels }}u + i % {{ channels }}u;
+    let dy = $dy(i);
+    let choice = $choice(i);
+{% for place in range(4) %}
+    $store_dx(corner + {{ (place // 2 * width + place % 2) * channels }}u, select($V(), dy, choice == $V({{ place }}.0)));
+{% endfor %}
+
 // Gathers from each window that holds this pixel, so no two threads add to one element.
 #formula max_pool_backward(*dy, *choice)
     let pixel = i / {{ channels }}u;

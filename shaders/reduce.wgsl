@@ -18,20 +18,26 @@ fn $main(group: u32, thread: u32) {
     if live && thread % {{ lanes }}u == 0u { $store_y1(item, all); }
 }
 
-// parts[part, channel] sums one part of a column.
+// parts[band, channel] sums one band of a column.
 #kernel sum_columns(x) -> parts
-{% import "common/reduce" as reduce %}
-{{ reduce.columns(tiling) }}
+{% import "common/columns" as columns %}
+const $CHANNELS = {{ tiling.channels }}u;
+{{ columns.cells() }}
 fn $main(group: u32, thread: u32) {
     let cell = $cell(group, thread);
     var sum = $V();
     for (var row = cell.first_row; row < cell.end_row; row += $STRIPES) { sum += $x(row * $CHANNELS + cell.channel); }
-    sum = $down(sum, thread);
-    if cell.leads { $store_parts(cell.part * $CHANNELS + cell.channel, sum); }
+    let all = tally_down(Tally(0.0, vec4f(sum), vec4f()), false, {{ tiling.lanes }}u, thread).first;
+    if cell.leads { $store_parts(cell.band * $CHANNELS + cell.channel, all{{ ".x" if tiling.width == 1 }}); }
 }
 
-// The second stage of every split reduction.
+// The second stage of every split reduction. A GPU waits once for each `together` loads.
 #formula sum_parts(parts)
     var sum = $V();
-    for (var part = 0u; part < {{ parts }}u; part++) { sum += $parts(part * {{ len }}u + i); }
+    for (var part = 0u; part < {{ parts - parts % together }}u; part += {{ together }}u) {
+        sum += {% for next in range(together) %}{{ " + " if next }}$parts((part + {{ next }}u) * {{ len }}u + i){% endfor %};
+    }
+{% for part in range(parts - parts % together, parts) %}
+    sum += $parts({{ part * len }}u + i);
+{% endfor %}
     return sum;

@@ -40,6 +40,9 @@ pub mod progress;
 pub mod files;
 
 #[cfg(feature = "detector")]
+pub mod verification;
+
+#[cfg(feature = "detector")]
 pub mod data;
 
 #[cfg(feature = "detector")]

@@ -1,7 +1,6 @@
 // Counter-based random numbers: a value depends only on its key, never on which thread asks.
 // Twin: src/reference/random.rs.
-
-const PI = 3.14159265358979;
+#import special
 
 fn cross_multiply(start: vec4u) -> vec4u {
     var v = start;
@@ -23,9 +22,9 @@ fn random_uniform(key: vec4u) -> vec4f {
     return (vec4f(random_bits(key) >> vec4u(9u)) + 0.5) / 8388608.0;
 }
 
-// Box and Muller's transform, with the angle kept in the range where WGSL specifies cos.
+// Box and Muller's transform.
 fn to_normal(u: vec2f) -> f32 {
-    return sqrt(max(-2.0 * log(u.x), 0.0)) * cos(PI * (2.0 * u.y - 1.0));
+    return sqrt(max(-2.0 * log(u.x), 0.0)) * cos_pi(2.0 * u.y - 1.0);
 }
 
 // Where a shuffle of 0..count puts `index`: a Feistel network over the next power of four,

@@ -1,5 +1,6 @@
-// Special functions for positive arguments. Twin: src/reference/special.rs.
+// Special functions. Twin: src/reference/special.rs.
 
+const PI = 3.14159265358979;
 const HALF_LOG_TAU = 0.91893853320467274;
 
 // Fast-math compilers fold `x != x` away, so this reads the exponent.
@@ -12,11 +13,22 @@ fn bounded_tanh(x: f32) -> f32 {
     return 1.0 - 2.0 / (exp(2.0 * clamp(x, -10.0, 10.0)) + 1.0);
 }
 
+// sin πx, for x from −1 to 1, by its series. WGSL allows its own sin and cos an error of 2⁻¹¹, and SwiftShader uses it.
+fn sin_pi(x: f32) -> f32 {
+    let angle = PI * sign(x) * min(abs(x), 1.0 - abs(x));
+    let s = angle * angle;
+    return angle * (1.0 - s / 6.0 * (1.0 - s / 20.0 * (1.0 - s / 42.0 * (1.0 - s / 72.0 * (1.0 - s / 110.0)))));
+}
+
+fn cos_pi(x: f32) -> f32 {
+    return sin_pi(0.5 - abs(x));
+}
+
 fn sigmoid(x: f32) -> f32 {
     return 1.0 / (1.0 + exp(-clamp(x, -60.0, 60.0)));
 }
 
-// Stirling's series at x + 4, brought down by the recurrence. No branch, so lanes never diverge.
+// For x > 0: Stirling's series at x + 4, brought down by the recurrence. No branch, so lanes never diverge.
 fn lgamma(x: f32) -> f32 {
     let z = x + 4.0;
     let r = 1.0 / z;

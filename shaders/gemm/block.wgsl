@@ -1,29 +1,42 @@
-// A thread's share of the product, unrolled into named values: one NVIDIA driver reads zeros from
-// local arrays that are indexed dynamically. c{row}_{j} holds columns 4j..4j + 4 of a row.
+{# A thread's share of the product, unrolled into named values: one NVIDIA driver reads zeros from
+   local arrays that are indexed dynamically. c{row}_{j} holds four columns of a row. #}
 
-{% macro declare(rows, columns) %}
+{# Declares the sums, lets the caller make them for the columns from `tile.n`, and stores them.
+   The thread is number `column` of `across`, and its rows start at `m`. #}
+{% macro sums(rows, columns, across) %}
+{% set nearest = product == "nearest" %}
+{% if nearest %}
+   {% for row in range(rows) %} var least{{ row }} = 3e38;{% endfor %}
+
+    let slot = tile.n / {{ tile_n * turns }}u * {{ across }}u + column;
+    // Only each row's minimum outlasts a tile of columns, so the distances are never stored.
+    for (var turn = 0u; turn < {{ turns }}u; turn++) {
+{% endif %}
 {% for row in range(rows) %}
    {% for j in range(columns // 4) %} var c{{ row }}_{{ j }} = vec4f();{% endfor %}
 
 {% endfor %}
-{% endmacro %}
-
-// Four steps of k for columns 4j..4j + 4, from a0.. and b0..b3. Each four of the a's are a 4 x 4
-// block of the left matrix: one row each, or one k each when transposed.
-{% macro accumulate(rows, j, transposed) %}
-{% for k in range(4) %}
-{% for row in range(rows) %}
-{% set a = "a" ~ (row - row % 4 + k) ~ "[" ~ row % 4 ~ "]" if transposed else "a" ~ row ~ "[" ~ k ~ "]" %}
-            c{{ row }}_{{ j }} = fma(vec4f({{ a }}), b{{ k }}, c{{ row }}_{{ j }});
-{% endfor %}
-{% endfor %}
-{% endmacro %}
-
-// Blocks of four columns are `pitch` apart.
-{% macro store(rows, columns, pitch) %}
-{% for top in range(0, rows, 4) %}
+{{ caller() }}
 {% for j in range(columns // 4) %}
-    $store_block(tile.z, m + {{ top }}u, n + {{ j * pitch }}u{% for row in range(top, top + 4) %}, c{{ row }}_{{ j }}{% endfor %});
+    let n{{ j }} = tile.n + 4u * (column + {{ j * across }}u);
+{% if nearest %}
+{% for row in range(rows) %}
+    least{{ row }} = min(least{{ row }}, $least(n{{ j }}, c{{ row }}_{{ j }}));
 {% endfor %}
+{% else %}
+{% for top in range(0, rows, 4) %}
+    $store_block(tile, m + {{ top }}u, n{{ j }}{% for row in range(top, top + 4) %}, c{{ row }}_{{ j }}{% endfor %});
 {% endfor %}
+{% if variant.form == "tiles" %}
+    $finish_column(tile, n{{ j }}, {{ across }}u, thread);
+{% endif %}
+{% endif %}
+{% endfor %}
+{% if nearest %}
+    tile.n += {{ tile_n }}u;
+    }
+{% for row in range(rows) %}
+    if m + {{ row }}u < $M { $store_y1((m + {{ row }}u) * {{ minima }}u + slot, least{{ row }}); }
+{% endfor %}
+{% endif %}
 {% endmacro %}

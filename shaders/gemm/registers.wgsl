@@ -1,22 +1,22 @@
-// The form for software adapters, where a workgroup is one SIMD register and barriers are dear.
-// Each thread has its own rows and all have the same columns. With `broadcast`, each loads an
-// eighth of b and passes it to the others, which is cheaper than eight times the scalar loads.
 {% import "gemm/block" as block %}
 {% set quads = variant.columns // 4 %}
-
+// The form for software adapters, where a workgroup is one SIMD register and barriers are dear.
+// Each thread has its own rows and all have the same columns. Each four a's, and each four b's, are a 4 x 4 block.
 fn $main(group: u32, thread: u32) {
-    let tile = $tile(group);
-    let m = tile.x + thread * {{ variant.rows }}u;
-    let n = tile.y;
-{{ block.declare(variant.rows, variant.columns) }}
-    for (var step = 0u; step < {{ span }}u; step += 4u) {
-        let k = tile.z * {{ span }}u + step;
+    var tile = $tile(group);
+    let m = tile.m + thread * {{ variant.rows }}u;
+    let column = 0u;
+{% call block.sums(variant.rows, variant.columns, 1) %}
+    var walk = $walk(tile);
+    // With the test at its end, lavapipe need not mask each sum in each turn.
+    loop {
 {% for i in range(variant.rows) %}
-        let a{{ i }} = $left(m + {{ i - i % 4 if transposed else i }}u, k + {{ i % 4 if transposed else 0 }}u);
+        let a{{ i }} = $kept($left(tile.layer, m + {{ i if left_along_k else i - i % 4 }}u, walk.k, {{ 0 if left_along_k else i % 4 }}u));
 {% endfor %}
 {% if variant.broadcast %}
+        // Each thread loads an eighth of b and passes it to the others.
 {% for turn in range((quads + 1) // 2) %}
-        let share{{ turn }} = $right(k + subgroup_lane % 4u, n + (subgroup_lane / 4u + {{ 2 * turn }}u) * 4u);
+        let share{{ turn }} = $kept($right(tile.layer, tile.n + {{ 8 * turn }}u + {{ "subgroup_lane, walk.k, 0u" if right_along_k else "subgroup_lane / 4u * 4u, walk.k, subgroup_lane % 4u" }}));
 {% endfor %}
 {% endif %}
 {% for j in range(quads) %}
@@ -25,12 +25,20 @@ fn $main(group: u32, thread: u32) {
 {% if variant.broadcast %}
             let b{{ i }} = subgroupBroadcast(share{{ j // 2 }}, {{ j % 2 * 4 + i }}u);
 {% else %}
-            let b{{ i }} = $right(k + {{ i }}u, n + {{ 4 * j }}u);
+            let b{{ i }} = $kept($right(tile.layer, tile.n + {{ 4 * j + (i if right_along_k else 0) }}u, walk.k, {{ 0 if right_along_k else i }}u));
 {% endif %}
 {% endfor %}
-{{ block.accumulate(variant.rows, j, transposed) }}
+            let b = {{ "transpose" if right_along_k }}(mat4x4f(b0, b1, b2, b3));
+{% for step in range(4) %}
+{% for row in range(variant.rows) %}
+{% set a = "a" ~ row ~ "[" ~ step ~ "]" if left_along_k else "a" ~ (row - row % 4 + step) ~ "[" ~ row % 4 ~ "]" %}
+            c{{ row }}_{{ j }} = fma(vec4f({{ a }}), b[{{ step }}], c{{ row }}_{{ j }});
+{% endfor %}
+{% endfor %}
         }
 {% endfor %}
+        walk = $next(walk);
+        if walk.remaining == 0u { break; }
     }
-{{ block.store(variant.rows, variant.columns, 4) }}
+{% endcall %}
 }

@@ -1,42 +1,57 @@
-// The loop of the two GPU forms. A slice of both operands, `depth` steps of k, goes through
-// workgroup memory, and the next slice is fetched into registers while this one is multiplied.
-// Each operand keeps the layout it is loaded in, so staging is whole vec4 copies.
-// The including form defines $stage_left and $stage_right, and supplies the product.
+{# The loop of the two GPU forms. A slice of both operands goes through workgroup memory, and the
+   next is fetched into registers while this one is multiplied.
 
-{% macro over_slices(threads, tile_m, tile_n, depth, span, transposed) %}
-{% set left_quads = (tile_m if transposed else depth) // 4 %}
-{% set operands = [("left", tile_m * depth // 4, left_quads), ("right", tile_n * depth // 4, tile_n // 4)] %}
-{% macro each(action) %}
-{% for side, count, quads in operands %}
+   An operand is a dictionary: its `name`, the `tile`'s field for its first row or column, its
+   `extent` there, whether it is loaded `along_k`, whether it is `turned` as it is staged, and the
+   `start` and `pitch` of its lines in the workgroup array. #}
+
+{% macro each_quad(operands) %}
+{% for operand in operands %}
+{% set lines = operand.extent if operand.along_k else depth %}
+{% set count = operand.extent * depth // 4 %}
 {% for first in range(0, count, threads) %}
-        {{ "if thread < " ~ (count - first) ~ "u" if count - first < threads }} {
-            let line = (thread + {{ first }}u) / {{ quads }}u;
-            let along = (thread + {{ first }}u) % {{ quads }}u * 4u;
-{% if action == "stage" %}
-            $stage_{{ side }}(line, along, {{ side }}{{ first }});
-{% elif side == "right" %}
-            right{{ first }} = $right(k + line, tile.y + along);
+        {
+            let item = (thread + {{ first }}u) % {{ count }}u;
+{% if operand.turned %}
+            let line = item / 2u % {{ lines }}u;
+            let along = item / {{ 2 * lines }}u * 8u + item % 2u * 4u;
 {% else %}
-            left{{ first }} = $left({{ "tile.x + along, k + line" if transposed else "tile.x + line, k + along" }});
+            let line = item / {{ count // lines }}u;
+            let along = item % {{ count // lines }}u * 4u;
 {% endif %}
+{{ caller(operand, operand.name ~ first, count - first) }}
         }
 {% endfor %}
 {% endfor %}
 {% endmacro %}
-{% for side, count, quads in operands %}
-   {% for first in range(0, count, threads) %} var {{ side }}{{ first }} = vec4f();{% endfor %}
+
+{% macro fetch(operands) %}
+{% call(operand, register, takers) each_quad(operands) %}
+            {{ register }} = ${{ operand.name }}(tile.layer, tile.{{ operand.tile }} + {{ "line, walk.k, along" if operand.along_k else "along, walk.k, line" }});
+{% endcall %}
+{% endmacro %}
+
+{% macro over_slices(operands, array, element) %}
+{% set multiply = caller() %}
+{% for operand in operands %}
+   {% for first in range(0, operand.extent * depth // 4, threads) %} var {{ operand.name }}{{ first }}: $Fetched;{% endfor %}
 
 {% endfor %}
-    var k = tile.z * {{ span }}u;
-{{ each("fetch") }}
-    for (var slice = 1u; slice <= {{ span // depth }}u; slice++) {
-{{ each("stage") }}
+    var walk = $walk(tile);
+{{ fetch(operands) }}
+    // With the test at its end, Mesa would move each fetch past that test, and so past the multiplication.
+    while walk.remaining > 0u {
+        // Where a quad is turned, 32 threads take 16 lines by two quads, and so write to 32 different banks.
+{% call(operand, register, takers) each_quad(operands) %}
+            let values = vec4<{{ element }}>($kept({{ register }}));
+            let at = {{ operand.start }}u + {{ "along" if operand.turned else "line" }} * {{ operand.pitch }}u + {{ "line" if operand.turned else "along" }};
+            {{ "if thread < " ~ takers ~ "u " if takers < threads }}{{ "{" }}{% for lane in range(4) %} {{ array }}[at + {{ lane * (operand.pitch if operand.turned else 1) }}u] = values[{{ lane }}];{% endfor %} }
+{% endcall %}
         workgroupBarrier();
-        k += {{ depth }}u;
-        if slice < {{ span // depth }}u {
-{{ each("fetch") }}
-        }
-{{ caller() }}
+        // The next slice is on its way while this one is multiplied. Behind a branch, it would be waited for here.
+        walk = $next(walk);
+{{ fetch(operands) }}
+{{ multiply }}
         workgroupBarrier();
     }
 {% endmacro %}

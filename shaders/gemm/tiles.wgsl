@@ -1,40 +1,35 @@
-// The f32 form for GPUs. A thread's blocks of four columns are interleaved with its neighbours',
-// so that they read adjacent words of workgroup memory. The left tile's lines are padded by one
-// vec4, which spreads the rows of different threads over its banks.
 {% import "gemm/block" as block %}
 {% import "gemm/staged" as staged %}
-{% set pitch = tile_m // 4 if transposed else variant.depth // 4 + 1 %}
-{% set right = pitch * (variant.depth if transposed else tile_m) %}
-#shared stage vec4f {{ right + variant.depth * tile_n // 4 }}
+{% set left = {"name": "left", "tile": "m", "extent": tile_m, "along_k": left_along_k, "turned": left_along_k,
+    "start": 0, "pitch": tile_m + (4 if left_along_k else 0)} %}
+{% set right = {"name": "right", "tile": "n", "extent": tile_n, "along_k": right_along_k, "turned": right_along_k,
+    "start": depth * left.pitch, "pitch": tile_n + (4 if right_along_k else 0)} %}
+#shared floats f32 {{ right.start + depth * right.pitch }}
 
-fn $stage_left(line: u32, along: u32, values: vec4f) { stage[line * {{ pitch }}u + along / 4u] = values; }
-fn $stage_right(line: u32, along: u32, values: vec4f) { stage[{{ right }}u + line * {{ tile_n // 4 }}u + along / 4u] = values; }
+fn $staged(at: u32) -> vec4f {
+    return vec4f(floats[at], floats[at + 1u], floats[at + 2u], floats[at + 3u]);
+}
 
+// The f32 form for GPUs. Both operands are staged with a line for each k, so a step needs only
+// rows + columns registers. A thread's quads of columns alternate with its neighbours', which read adjacent words.
 fn $main(group: u32, thread: u32) {
-    let tile = $tile(group);
+    var tile = $tile(group);
     let row = thread / {{ variant.across }}u * {{ variant.rows }}u;
-    let quad = thread % {{ variant.across }}u;
-{{ block.declare(variant.rows, variant.columns) }}
-{% call staged.over_slices(threads, tile_m, tile_n, variant.depth, span, transposed) %}
-        for (var step = 0u; step < {{ variant.depth }}u; step += 4u) {
-{% for i in range(variant.rows) %}
-{% if transposed %}
-            let a{{ i }} = stage[(step + {{ i % 4 }}u) * {{ pitch }}u + row / 4u + {{ i // 4 }}u];
-{% else %}
-            let a{{ i }} = stage[(row + {{ i }}u) * {{ pitch }}u + step / 4u];
-{% endif %}
+    let column = thread % {{ variant.across }}u;
+    let m = tile.m + row;
+{% call block.sums(variant.rows, variant.columns, variant.across) %}
+{% call staged.over_slices([left, right], "floats", "f32") %}
+        for (var step = 0u; step < {{ depth }}u; step++) {
+{% for i in range(variant.rows // 4) %}
+            let a{{ i }} = $staged(step * {{ left.pitch }}u + row + {{ 4 * i }}u);
 {% endfor %}
 {% for j in range(variant.columns // 4) %}
-            {
-{% for i in range(4) %}
-            let b{{ i }} = stage[{{ right + j * variant.across }}u + (step + {{ i }}u) * {{ tile_n // 4 }}u + quad];
+            let b{{ j }} = $staged({{ right.start + 4 * j * variant.across }}u + step * {{ right.pitch }}u + 4u * column);
+{% for i in range(variant.rows) %}
+            c{{ i }}_{{ j }} = fma(vec4f(a{{ i // 4 }}[{{ i % 4 }}]), b{{ j }}, c{{ i }}_{{ j }});
 {% endfor %}
-{{ block.accumulate(variant.rows, j, transposed) }}
-            }
 {% endfor %}
         }
 {% endcall %}
-    let m = tile.x + row;
-    let n = tile.y + quad * 4u;
-{{ block.store(variant.rows, variant.columns, 4 * variant.across) }}
+{% endcall %}
 }

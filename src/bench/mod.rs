@@ -1,11 +1,13 @@
 //! Timing steps and kernels, and choosing variants by their times.
 
+mod dump;
 mod kernels;
 mod precision;
 mod product;
 mod step;
 mod tune;
 
+pub use dump::dump;
 pub use kernels::{Ceilings, KernelTime, KernelTimes, time_kernels};
 pub use precision::f16_pays;
 pub use product::ProductBench;

@@ -33,7 +33,7 @@ pub fn f16_pays(gpu: &Gpu, target: &Target, workload: Workload, progress: &dyn P
     let folder = tempfile::tempdir()?;
     let [training, test] = Folders::of_sample(folder.path())?;
     let auc = |target: Target| {
-        let mut session = Session { target, ..Session::new(gpu, progress) };
+        let mut session = Session::with_target(gpu, target, progress);
         anyhow::Ok(
             Detector::train(&mut session, &training, &Options::default())?.evaluate(&session, &test)?.metrics.auc,
         )

@@ -46,25 +46,29 @@ fn ends(batch: &[f32], images: usize) -> Vec<f64> {
     batch[..len].iter().chain(&batch[batch.len() - len..]).map(|&value| value.into()).collect()
 }
 
+fn last_of(stack: &[f32], layers: usize) -> &[f32] {
+    &stack[stack.len() - stack.len() / layers..]
+}
+
 impl ProductBench {
-    /// The whole reference would take minutes on a large shape. A convolution is checked on two of
-    /// its images, and a weight gradient, which is linear in its columns, on one mix of them.
+    /// The whole reference would take minutes on a large shape. Only the last of a stack is checked: a convolution
+    /// on two of its images, and a weight gradient, which is linear in its columns, on one mix of them.
     pub fn new(gemm: Gemm) -> Self {
         let (conv, mut rng) = (gemm.conv, rng(0, "operands"));
         let right = if gemm.product == Product::WeightGradient { conv.output() } else { conv.filter() };
         let operands = [[conv.batch, conv.height, conv.width, conv.inputs], right].map(|shape| {
-            (0..shape.iter().product()).map(|_: usize| f32::from(rng.random_range(-8_i8..=8)) / 8.0).collect::<Vec<_>>()
+            let len = gemm.stack * shape.iter().product::<usize>();
+            (0..len).map(|_| f32::from(rng.random_range(-8_i8..=8)) / 8.0).collect::<Vec<_>>()
         });
-        let (two, wide) = (Conv { batch: 2, ..conv }, |values: &[f32]| {
-            values.iter().map(|&value| f64::from(value)).collect::<Vec<_>>()
-        });
-        let forward = || two.forward(&ends(&operands[0], conv.batch), &wide(&operands[1]));
+        let [x, b] = operands.each_ref().map(|operand| last_of(operand, gemm.stack));
+        let wide = |values: &[f32]| values.iter().map(|&value| f64::from(value)).collect::<Vec<_>>();
+        let two = Gemm::new(Conv { batch: 2, ..conv }, gemm.product);
         let expected = match gemm.product {
-            Product::Forward => forward(),
-            Product::Pooled => Window::HALVE.max(&forward(), two.output())[0].clone(),
-            Product::WeightGradient => {
-                Conv { outputs: 1, ..conv }.weight_gradient(&wide(&operands[0]), &mixed(&operands[1], conv.outputs))
+            Product::WeightGradient => Conv { outputs: 1, ..conv }.weight_gradient(&wide(x), &mixed(b, conv.outputs)),
+            Product::Pooled => {
+                Window::HALVE.max(&two.reference(&ends(x, conv.batch), &wide(b)), two.conv.output())[0].clone()
             }
+            _ => two.reference(&ends(x, conv.batch), &wide(b)),
         };
         Self { gemm, operands, expected }
     }
@@ -80,10 +84,11 @@ impl ProductBench {
         plan.poison();
         plan.run(1)?;
         let result: Vec<f32> = plan.read(y, 0)?;
+        let result = last_of(&result, self.gemm.stack);
         let found = if self.gemm.product == Product::WeightGradient {
-            mixed(&result, conv.outputs)
+            mixed(result, conv.outputs)
         } else {
-            ends(&result, conv.batch)
+            ends(result, conv.batch)
         };
         compare(&[found], std::slice::from_ref(&self.expected), 1e-4)
             .with_context(|| format!("{variant} is wrong for {}", self.gemm.key()))?;

@@ -65,7 +65,7 @@ impl Workload {
     /// The matrix products that its step runs.
     pub fn products(&self, target: &Target) -> Vec<Gemm> {
         let (mut network, _, _, loss) = self.record(target);
-        let parameters: Vec<_> = network.variables().iter().filter(|v| v.trained).map(|v| v.tensor).collect();
+        let parameters = network.parameters();
         let gradients = network.gradients(loss, &parameters);
         network.products(&gradients)
     }
@@ -135,6 +135,7 @@ pub fn time_step(
     let mut rounds = (0..=ROUNDS).map(|_| round(steps)).collect::<Result<Vec<_>>>()?.split_off(1);
     rounds.sort_by(f64::total_cmp);
     let counts = trainer.counts(0)?;
+    ensure!(counts.elapsed > 0, "the device counted no step, so it is not running the shaders");
     let loss = trainer.losses(0, counts.elapsed - 1..counts.elapsed)?[0];
     // A skipped step does less work, so it must not count as a fast one.
     ensure!(loss.is_finite() && counts.skipped == 0, "{} of {} steps were not finite", counts.skipped, counts.elapsed);

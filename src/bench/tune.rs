@@ -33,8 +33,7 @@ pub struct Tuning {
 impl Tuning {
     /// Its file. A new driver gets a new one.
     pub fn path(gpu: &Gpu) -> Result<PathBuf> {
-        let identity = format!("{} {}", gpu.adapter(), env!("CARGO_PKG_VERSION"));
-        Ok(files::cache_folder()?.join(format!("tuning-{}.json", &blake3::hash(identity.as_bytes()).to_hex()[..16])))
+        files::adapter_file("tuning", &gpu.adapter().to_string())
     }
 
     /// The stored one, if there is one.

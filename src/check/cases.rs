@@ -1,42 +1,33 @@
-//! What is checked, and on which targets.
+//! What is checked.
 
 use rand::RngExt;
 
 use super::Case;
 use crate::{
-    gpu::{Capabilities, Limits},
-    kernels::Target,
     methods::{Architecture, ImageTerm, LatentTerm, Model},
-    nn::{Adam, Depth, Feed, FeedShape, Rng, Schedule},
+    nn::{Adam, Array, Depth, Feed, FeedShape, Rng, Schedule, Weights},
     reference::{conv::Conv, loss::OutlierPenalty, pool::Window},
+    stats::mean_shift,
     tape::Tensor,
 };
 
-/// The ways to lower a tape for an adapter, which between them take every path but the variants of the matrix product.
-pub fn targets(own: &Target) -> Vec<(&'static str, Target)> {
-    let software = own.capabilities.software;
-    let other = Target::new(Capabilities { software: !software, paired_loads: false, ..own.capabilities });
-    let plain = Capabilities { subgroup_sizes: None, limits: Limits::WEBGPU, ..own.capabilities };
-    let narrow = Capabilities { limits: Limits { groups: 40, ..Limits::WEBGPU }, software: false, ..plain };
-    vec![
-        ("default", own.clone()),
-        (if software { "GPU forms" } else { "software forms" }, other),
-        ("unfused, no subgroups", Target { fuse: false, ..Target::new(plain) }),
-        ("WebGPU's limits", Target::new(narrow)),
-    ]
-}
-
 /// How many of the first [`CASES`] are made of matrix products.
-pub const PRODUCT_CASES: usize = 4;
+pub const PRODUCT_CASES: usize = 5;
+/// Those whose convolutions keep an image's size.
+pub const SAME_SIZE_CASES: std::ops::Range<usize> = 2..6;
 
-type Record = fn(&mut Case) -> Vec<Tensor>;
+/// Records a case, and returns its outputs.
+pub type Record = fn(&mut Case) -> Vec<Tensor>;
 
 /// Every operation, by name. The gradient is taken of a case's first output.
 pub const CASES: &[(&str, Record)] = &[
     ("convolution", any_convolution),
     ("dense", dense),
+    ("convolution of many small images", batched_convolution),
     ("convolution and pooling", pooled_convolution),
     ("upsampling and convolution", upsampled_convolution),
+    ("convolutions around batch norm", normalised_convolutions),
+    ("nearest point", nearest_point),
     ("pooling", pooling),
     ("mean pooling", mean_pooling),
     ("batch norm", batch_norm),
@@ -51,12 +42,13 @@ pub const CASES: &[(&str, Record)] = &[
     ("GG samples", gg_samples),
     ("one-class loss", one_class_loss),
     ("cross-entropy", cross_entropy),
+    ("MeanShift by blocks", |case| neighbour_sums(case, 1..=15)),
+    ("MeanShift by products", |case| neighbour_sums(case, 16..=40)),
     ("Adam", adam),
     ("feed", feed),
     ("ss-gVAE loss", whole_loss),
 ];
 
-/// Multiples of 1/8 are exact in f16, and so are their sums in f32: every form then picks the same maximum.
 fn eighths(rng: &mut Rng, _: usize) -> f64 {
     f64::from(rng.random_range(-8..=8)) / 8.0
 }
@@ -65,45 +57,71 @@ fn images(case: &mut Case, least_side: usize) -> [usize; 4] {
     [case.size(1..=4), case.size(least_side..=13), case.size(least_side..=13), case.channels()]
 }
 
-/// A convolution of given shapes, with or without 2 x 2 max-pooling, on values whose products are exact.
+/// A convolution of given shapes, with or without 2 x 2 max-pooling.
 pub fn convolution(case: &mut Case, conv: Conv, pooled: bool) -> Vec<Tensor> {
-    let (x, w) =
-        (case.input([conv.batch, conv.height, conv.width, conv.inputs], eighths), case.input(conv.filter(), eighths));
+    let (x, w) = (case.exact([conv.batch, conv.height, conv.width, conv.inputs]), case.exact(conv.filter()));
     let y = case.network.conv(x, w, conv.stride, conv.padding as usize);
     vec![if pooled { case.network.max_pool(y, Window::HALVE) } else { y }]
 }
 
 fn filtered(case: &mut Case, x: Tensor, size: usize, stride: usize, padding: usize) -> Tensor {
     let outputs = case.channels();
-    let w = case.uniform([size, size, x.channels(), outputs], -1.0..1.0);
+    let w = case.exact([size, size, x.channels(), outputs]);
     case.network.conv(x, w, stride, padding)
 }
 
 fn any_convolution(case: &mut Case) -> Vec<Tensor> {
     let size = 2 * case.size(0..=3) + 1;
     let (shape, stride, padding) = (images(case, size), case.size(1..=3), case.size(0..=size));
-    let x = case.uniform(shape, -1.0..1.0);
+    let x = case.exact(shape);
     vec![filtered(case, x, size, stride, padding)]
 }
 
 fn dense(case: &mut Case) -> Vec<Tensor> {
     let (rows, inputs, outputs) =
         (case.size(1..=150), case.channels() * case.size(1..=40), case.channels() * case.size(1..=4));
-    let [x, w] = [[rows, inputs], [inputs, outputs]].map(|shape| case.uniform(shape, -1.0..1.0));
+    let [x, w] = [[rows, inputs], [inputs, outputs]].map(|shape| case.exact(shape));
     let (bias, y) = (case.uniform([outputs], -1.0..1.0), case.network.dense(x, w));
     vec![case.network.add_bias(y, bias)]
 }
 
+/// Its batch and its channels are whole slices of a sum, so each of its products can skip padding.
+fn batched_convolution(case: &mut Case) -> Vec<Tensor> {
+    let (height, width, radius) = (case.size(2..=5), case.size(2..=5), case.size(1..=2));
+    let conv = Conv { batch: 32, height, width, inputs: 32, outputs: 32, size: 2 * radius + 1, stride: 1, padding: radius as isize };
+    let pooled = case.rng.random();
+    convolution(case, conv, pooled)
+}
+
+/// On a GPU, the sums of batch norm are made in the stores of the products on either side of it.
+fn normalised_convolutions(case: &mut Case) -> Vec<Tensor> {
+    let (shape, channels) = (images(case, 3), 4 << case.size(0..=2));
+    let (x, w) = (case.exact(shape.map(|size| size.min(8))), case.exact([3, 3, shape[3].min(8), channels]));
+    let (affine, running) = (case.uniform([2, channels], 0.5..1.5), case.constant([2, channels], |rng, _| rng.random()));
+    let larger = if case.rng.random() { case.network.upsample(x) } else { x };
+    let convolved = case.network.conv(larger, w, 1, 1);
+    let normalised = case.network.batch_norm(convolved, affine, running);
+    let bent = case.network.leaky_relu(normalised, 0.1);
+    vec![filtered(case, bent, 3, 1, 1), running]
+}
+
+fn nearest_point(case: &mut Case) -> Vec<Tensor> {
+    let (rows, width, points) = (case.size(1..=700), case.channels(), 4 * case.size(1..=300));
+    let [x, w, bias] = [[rows, width], [width, points], [1, points]].map(|shape| case.constant(shape, Case::fraction));
+    vec![case.network.least_of_dense(x, w, bias)]
+}
+
 fn pooled_convolution(case: &mut Case) -> Vec<Tensor> {
     let shape = images(case, 2);
-    let x = case.uniform(shape, -1.0..1.0);
-    let y = filtered(case, x, 3, 1, 1);
+    let x = case.exact(shape);
+    let radius = case.size(1..=2);
+    let y = filtered(case, x, 2 * radius + 1, 1, radius);
     vec![case.network.max_pool(y, Window::HALVE)]
 }
 
 fn upsampled_convolution(case: &mut Case) -> Vec<Tensor> {
     let (shape, radius) = (images(case, 1), case.size(0..=3));
-    let x = case.uniform(shape, -1.0..1.0);
+    let x = case.exact(shape);
     let larger = case.network.upsample(x);
     vec![filtered(case, larger, 2 * radius + 1, 1, radius)]
 }
@@ -217,6 +235,26 @@ fn cross_entropy(case: &mut Case) -> Vec<Tensor> {
     let logits = case.uniform([rows, classes], -6.0..6.0);
     let labels = case.constant([rows], |rng, _| f64::from(rng.random_range(-1..classes as i32)));
     vec![case.network.cross_entropy(logits, labels)]
+}
+
+fn neighbour_sums(case: &mut Case, dimensions: std::ops::RangeInclusive<usize>) -> Vec<Tensor> {
+    let (dimensions, seeds, points) = (case.size(dimensions), case.size(1..=40), case.size(100..=900));
+    let width = (dimensions + 1).next_multiple_of(4);
+    // Runs of 64 points are near each other, so that a sphere holds some blocks whole, cuts others, and misses the rest.
+    let coordinate = |rng: &mut Rng, i: usize, run: usize| match i % width {
+        axis if axis < dimensions => eighths(rng, i) + if axis == 0 { (i / width / run) as f64 } else { 0.0 },
+        axis => f64::from(axis == dimensions),
+    };
+    let points = Array::matrix((0..points * width).map(|i| coordinate(&mut case.rng, i, 64) as f32).collect(), width);
+    let seeds = case.constant([seeds, width], |rng, i| coordinate(rng, i, 3));
+    // Squared distances are multiples of 1/64, so none is on the sphere.
+    let radius = case.constant([1], |_, _| (3.0 * dimensions as f64 + 1.0 / 128.0).sqrt());
+    let mut weights = Weights::new();
+    let sums = mean_shift::neighbour_sums(&mut case.network, [seeds, radius], points, &mut weights);
+    for variable in case.network.variables().to_vec() {
+        case.set(variable.tensor, |_, i| weights[&variable.name].values[i].into());
+    }
+    vec![sums]
 }
 
 fn adam(case: &mut Case) -> Vec<Tensor> {

@@ -4,8 +4,12 @@ use anyhow::{Context as _, Result};
 use clap::{Args, Subcommand};
 use gvae::{
     bench::{self, KernelTimes, Workload},
+    data::Preprocessing,
+    detector::Options,
     files,
+    gpu::Plan,
     kernels::{Target, gemm::Gemm},
+    methods::{Pretrained, Session},
     reference::conv::Conv,
     report,
 };
@@ -13,14 +17,15 @@ use gvae::{
 use crate::{
     context::Context,
     terminal::{print, print_json},
-    values::{convolution, within, workload},
+    values::{convolution, image_shape, within, workload},
 };
 
-/// Times a training step, or its kernels.
+/// Times a training step or its kernels, or shows a detector's.
 #[derive(Subcommand)]
 pub enum Command {
     Step(Step),
     Kernels(Kernels),
+    Detector(Detector),
 }
 
 /// Times the reference training step, the one in benches/peers/.
@@ -44,6 +49,9 @@ pub struct Step {
     /// Prints the plan and does not time it: each dispatch, its shapes, and what was fused into it
     #[arg(long, conflicts_with_all = ["json", "trace"])]
     explain: bool,
+    /// Writes each dispatch's WGSL as DIR/NN-name.wgsl, and does not time the step
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["json", "trace"])]
+    dump: Option<PathBuf>,
     /// Writes a timeline that Perfetto opens
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
@@ -99,14 +107,50 @@ pub struct Kernels {
     roofline: Option<PathBuf>,
 }
 
+/// Compiles and prints the plans that train and score a default detector. It runs nothing.
+#[derive(Args)]
+#[command(after_help = "Example:\n  gvae bench detector --images 900,900,3 --pretrained --dump shaders")]
+pub struct Detector {
+    /// The typical image: HEIGHT,WIDTH,CHANNELS
+    #[arg(long, value_parser = image_shape)]
+    images: [usize; 3],
+    /// As with `train --features resnet18`; nothing is downloaded
+    #[arg(long)]
+    pretrained: bool,
+    /// Also writes each dispatch's WGSL as DIR/PLAN/NN-name.wgsl
+    #[arg(long, value_name = "DIR")]
+    dump: Option<PathBuf>,
+}
+
+impl Detector {
+    fn run(self, context: &Context) -> Result<()> {
+        let (gpu, [height, width, channels]) = (context.gpu()?, self.images);
+        let options = Options { pretrained: self.pretrained.then(Pretrained::default), ..Options::default() };
+        let design = options.design(Preprocessing { channels, white: None, resize: options.resize([height, width]) });
+        design.validate()?;
+        let session = Session::with_target(&gpu, context.unverified_target(&gpu)?, &context.terminal);
+        for (name, program) in design.programs(&session, &options)? {
+            self.dump.iter().try_for_each(|folder| bench::dump(&program, &folder.join(name)))?;
+            print(format_args!("{name}\n{}", Plan::new(&gpu, program)?.program()))?;
+        }
+        Ok(())
+    }
+}
+
 impl Step {
     fn run(self, context: &Context) -> Result<()> {
         self.trace.iter().try_for_each(|path| files::check_output(path))?;
         let (start, gpu) = (Instant::now(), context.gpu()?);
-        let target = Target { fuse: !self.unfused, ..context.target(&gpu)? };
+        let timed = !self.explain && self.dump.is_none();
+        let mut target = if timed { context.target(&gpu)? } else { context.unverified_target(&gpu)? };
+        target.fuse &= !self.unfused;
         let mut trainer = self.workload.trainer(&gpu, &target, self.models, context.seed)?;
+        self.dump.iter().try_for_each(|folder| bench::dump(trainer.plan.program(), folder))?;
         if self.explain {
             return print(trainer.plan.program());
+        }
+        if !timed {
+            return Ok(());
         }
         let time = bench::time_step(&gpu, &mut trainer, target.precision, start, self.steps)?;
         self.trace.iter().try_for_each(|path| files::replace(path, bench::trace(&trainer.plan)?.to_string()))?;
@@ -191,6 +235,7 @@ impl Command {
         match self {
             Self::Step(command) => command.run(context),
             Self::Kernels(command) => command.run(context),
+            Self::Detector(command) => command.run(context),
         }
     }
 }

@@ -7,10 +7,11 @@ use clap::Args;
 use gvae::{
     bench::Tuning,
     data::find_images,
-    gpu::{Adapter, Checks, Gpu},
+    gpu::{Adapter, Checks, Family, Gpu},
     kernels::{Precision, Target},
     methods::{Checkpoint, Pretrained, Session},
     progress::Progress,
+    verification::verified,
 };
 
 use crate::terminal::Terminal;
@@ -27,30 +28,40 @@ pub struct Context {
     /// Of matrix products in training; scoring is always f32 [default: f32, unless `gvae tune` chose f16]
     #[arg(long, global = true)]
     precision: Option<Precision>,
+    /// Uses the default kernels of another family of chips, to test or read them [default: the adapter's own]
+    #[arg(long, global = true, value_name = "FAMILY", hide_short_help = true)]
+    kernels: Option<Family>,
     #[arg(skip)]
     pub terminal: Terminal,
 }
 
 impl Context {
     /// Opens the adapter, and says which it is.
-    pub fn open(&self, checks: Checks) -> Result<Gpu> {
+    pub fn gpu(&self) -> Result<Gpu> {
         let adapter = Adapter::find(self.adapter.as_deref())?;
         self.terminal.note(&format!("adapter: {adapter}"));
-        Gpu::open(adapter, checks)
+        Gpu::open(adapter, Checks::Off)
     }
 
-    pub fn gpu(&self) -> Result<Gpu> {
-        self.open(Checks::Off)
+    /// The untuned kernels of the adapter's family, or of the one that was asked for.
+    pub fn default_target(&self, gpu: &Gpu) -> Target {
+        self.kernels.map_or_else(|| Target::of(gpu), |family| Target::of(gpu).like(family))
     }
 
-    /// The tuned kernels, at the precision that was asked for.
-    pub fn target(&self, gpu: &Gpu) -> Result<Target> {
-        let target = Tuning::load(gpu)?.unwrap_or_default().target(gpu)?;
+    /// The tuned kernels, at the precision that was asked for. Nothing is run to verify them.
+    pub fn unverified_target(&self, gpu: &Gpu) -> Result<Target> {
+        let tuned = || Tuning::load(gpu)?.unwrap_or_default().target(gpu);
+        let target = if self.kernels.is_some() { self.default_target(gpu) } else { tuned()? };
         target.with_precision(self.precision.unwrap_or(target.precision))
     }
 
+    /// The same, less any fast path that is wrong on this adapter.
+    pub fn target(&self, gpu: &Gpu) -> Result<Target> {
+        verified(gpu, &self.unverified_target(gpu)?, &self.terminal)
+    }
+
     pub fn session<'a>(&'a self, gpu: &'a Gpu) -> Result<Session<'a>> {
-        Ok(Session { target: self.target(gpu)?, ..Session::new(gpu, &self.terminal) })
+        Ok(Session::with_target(gpu, self.target(gpu)?, &self.terminal))
     }
 
     /// Makes and saves the model at `out`, with a checkpoint beside it until that is done.

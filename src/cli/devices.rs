@@ -21,6 +21,7 @@ impl Devices {
         adapters.iter().try_for_each(|adapter| {
             let has = adapter.capabilities;
             let paths = [
+                (!has.software).then(|| format!("{} processors", has.processors)),
                 has.subgroup_sizes.map(|(least, most)| format!("subgroups of {least} to {most}")),
                 has.matrix_tile.map(|side| format!("{side} x {side} f16 cooperative matrices")),
                 has.timestamps.then(|| String::from("timestamps")),

@@ -51,6 +51,13 @@ pub fn workload(text: &str) -> Result<Workload, String> {
     }
 }
 
+pub fn image_shape(text: &str) -> Result<[usize; 3], String> {
+    match sizes(text)?[..] {
+        [height, width, channels @ (1 | 3)] => Ok([height, width, channels]),
+        _ => Err("expected HEIGHT,WIDTH,CHANNELS, with 1 or 3 channels".into()),
+    }
+}
+
 pub fn convolution(text: &str) -> Result<Conv, String> {
     let sizes = sizes(text)?;
     let (&[batch, height, width, inputs, outputs, size], stride @ ([] | [_])) =

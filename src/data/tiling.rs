@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Image;
 use crate::{
     nn::{Array, Predictor},
+    reference::indices,
     tape::{Tape, Tensor},
 };
 
@@ -54,30 +55,69 @@ impl Tiling {
         tape.columns(narrow.flatten(), start * row..(start + kept) * row).reshape([batch, kept, kept, channels])
     }
 
+    /// Each window of these images, as the image's index and the window's row and column.
+    fn windows(self, images: &[Image]) -> Vec<(usize, [usize; 2])> {
+        let of_image = |(index, image): (usize, &Image)| indices(self.grid(image.size())).map(move |place| (index, place));
+        images.iter().enumerate().flat_map(of_image).collect()
+    }
+
+    fn append_window(self, image: &Image, place: [usize; 2], batch: &mut Vec<f32>) -> Result<()> {
+        image.append_window(place.map(|index| (index * self.stride) as isize - self.margin() as isize), self.window, batch);
+        Ok(())
+    }
+
     /// Runs `predictor` on every window of these images. Each output has its values for each cell of
     /// a window's middle, with cells of the given side. It comes back as `[cell rows, cell columns, values]` for each image.
     pub fn run(self, predictor: &mut Predictor, cells: &[usize], images: &[Image]) -> Result<Vec<Vec<Array>>> {
-        let corner = |index: usize| (index * self.stride) as isize - self.margin() as isize;
-        let windows: Vec<_> = (images.iter())
-            .flat_map(|image| {
-                crate::reference::indices(self.grid(image.size())).map(move |place| (image, place.map(corner)))
-            })
-            .collect();
+        let windows = self.windows(images);
         let outputs = predictor.run_with(windows.len(), |index, batch| {
-            windows[index].0.append_window(windows[index].1, self.window, batch);
-            Ok(())
+            self.append_window(&images[windows[index].0], windows[index].1, batch)
         })?;
-        let mut first = 0;
-        let stitched = images.iter().map(|image| {
-            let ([rows, columns], start) = (self.grid(image.size()), first);
-            first += rows * columns;
-            outputs
-                .iter()
-                .zip(cells)
-                .map(|(output, &cell)| Self { cell, ..self }.stitch(output, start, columns, image.size()))
-                .collect()
+        Ok(self.stitch_all(&outputs, cells, images.iter().map(Image::size)))
+    }
+
+    /// The same as [`Self::run`] with `first`, and then with `second` on the maps that this gives, which stay on the device.
+    /// A window of `then` is one cell, or else all of a whole image's.
+    pub fn run_both(
+        self,
+        first: &mut Predictor,
+        (then, second): (Self, &mut Predictor),
+        cells: &[usize],
+        images: &[Image],
+    ) -> Result<Vec<Vec<Array>>> {
+        assert!(then.margin() == 0 && [1, self.cells()].contains(&then.window), "{then:?} cannot follow {self:?}");
+        let sizes: Vec<_> = images.iter().map(|image| image.size().map(|side| side.div_ceil(self.cell))).collect();
+        let (windows, side) = (self.windows(images), self.cells() / then.window);
+        // The rows and columns of the second windows within a first one. None is past its image's edge.
+        let within = |&(image, place): &(usize, [usize; 2])| {
+            [0, 1].map(|axis| side.min(then.grid(sizes[image])[axis] - place[axis] * side))
+        };
+        let outputs = first.run_into(
+            second,
+            windows.len(),
+            |index, batch| self.append_window(&images[windows[index].0], windows[index].1, batch),
+            |index| {
+                let [rows, columns] = within(&windows[index]);
+                (0..rows).map(|row| row * side..row * side + columns).collect()
+            },
+        )?;
+        let places = windows.iter().flat_map(|window @ &(image, [top, left])| {
+            indices(within(window)).map(move |[row, column]| (image, top * side + row, left * side + column))
         });
-        Ok(stitched.collect())
+        let mut order: Vec<_> = places.zip(0..).collect();
+        order.sort_unstable();
+        let in_order: Vec<_> = outputs.iter().map(|output| output.select(order.iter().map(|&(_, row)| row))).collect();
+        Ok(then.stitch_all(&in_order, cells, sizes.into_iter()))
+    }
+
+    fn stitch_all(self, outputs: &[Array], cells: &[usize], sizes: impl Iterator<Item = [usize; 2]>) -> Vec<Vec<Array>> {
+        let mut first = 0;
+        let stitched = sizes.map(|size| {
+            let ([rows, columns], start) = (self.grid(size), first);
+            first += rows * columns;
+            outputs.iter().zip(cells).map(|(output, &cell)| Self { cell, ..self }.stitch(output, start, columns, size)).collect()
+        });
+        stitched.collect()
     }
 
     fn stitch(self, output: &Array, first: usize, columns: usize, size: [usize; 2]) -> Array {
@@ -88,7 +128,7 @@ impl Tiling {
         };
         Array {
             shape: vec![height, width, depth],
-            values: crate::reference::indices([height, width]).flat_map(cell).copied().collect(),
+            values: indices([height, width]).flat_map(cell).copied().collect(),
         }
     }
 }

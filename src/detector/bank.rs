@@ -28,6 +28,11 @@ const MOST_CELLS_OF_WHOLE_IMAGES: usize = 4096;
 const MOST_IMAGES: [usize; 2] = [2560, 1 << 22];
 const CELLS_FOR_PROJECTION: usize = 20_000;
 
+/// The most entries in the bank of cells and in that of whole images.
+pub(super) fn most_entries(layout: Layout) -> [usize; 2] {
+    if layout == Layout::Whole { [MOST_CELLS_OF_WHOLE_IMAGES, MOST_IMAGES[0]] } else { [MOST_CELLS, 1] }
+}
+
 pub(super) struct Bank {
     name: &'static str,
     entries: Array,

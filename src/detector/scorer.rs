@@ -13,9 +13,10 @@ use super::{
 use crate::{
     data::{Image, ImageStore, Tiling, each_in_order},
     methods::{Backbone, Session},
-    nn::{Array, Predictor, Weights},
+    nn::{Array, Network, Predictor, Weights},
     reference::gg::Gg,
     stats::conformal::Calibration,
+    tape::Tensor,
 };
 
 /// Images are gathered until they have this many cells, so that small ones fill batches.
@@ -31,14 +32,21 @@ pub(super) struct Mapper {
 }
 
 impl Mapper {
-    pub fn new(session: &Session<'_>, design: &Design, weights: &Weights, outputs: &[Output]) -> Result<Self> {
-        let (mut network, tiling) = (session.inference(), design.tiling);
-        let batch = if design.layout == Layout::Whole {
-            (1024 / tiling.cells().pow(2)).clamp(1, 64)
-        } else {
-            800 / tiling.cells().pow(2)
+    /// An empty network for a design, with its windows.
+    pub fn network(session: &Session<'_>, design: &Design) -> (Network, Tensor) {
+        let tiling = design.tiling;
+        let (windows, parts) = match (design.layout, design.backbone) {
+            (Layout::Whole, _) => ((512 / tiling.cells().pow(2)).clamp(1, 32), 2),
+            (Layout::Patches, None) => (32, 6),
+            (Layout::Patches, Some(_)) => (256, 16),
         };
-        let x = network.input([batch, tiling.window, tiling.window, design.input_channels()]);
+        let mut network = session.inference_in_parts(parts);
+        let x = network.input([windows, tiling.window, tiling.window, design.input_channels()]);
+        (network, x)
+    }
+
+    pub fn new(session: &Session<'_>, design: &Design, weights: &Weights, outputs: &[Output]) -> Result<Self> {
+        let ((mut network, x), tiling) = (Self::network(session, design), design.tiling);
         let position = outputs.iter().position(|&output| output == Output::Signal(Signal::Position));
         let template = position
             .map(|place| Template::from_weights(weights, x.channels()).map(|template| (place, template)))
@@ -152,10 +160,10 @@ impl<'a> Scorer<'a> {
 
     /// Assesses working images.
     pub fn assess(&mut self, images: &[Image]) -> Result<Vec<Assessment>> {
-        match self.backbone.as_mut().map(|backbone| backbone.features(images)).transpose()? {
-            Some(features) => self.assess_inputs(&features),
-            None => self.assess_inputs(images),
-        }
+        let Some(backbone) = &mut self.backbone else { return self.assess_inputs(images) };
+        let Mapper { predictor, tiling, cell_sides, .. } = &mut self.mapper;
+        let outputs = backbone.run_into((*tiling, predictor), cell_sides, images)?;
+        outputs.into_iter().map(|outputs| self.conclude(outputs)).collect()
     }
 
     /// Gives `take` each file's assessment and working image, or the reason that it cannot

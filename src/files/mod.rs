@@ -70,3 +70,9 @@ pub fn cache_folder() -> Result<PathBuf> {
     let chosen = std::env::var_os("GVAE_CACHE").map(PathBuf::from);
     chosen.or_else(|| Some(dirs::cache_dir()?.join("gvae"))).context("there is no cache folder; set GVAE_CACHE to one")
 }
+
+/// The file in the cache for something that was found out about an adapter. Another driver or version of gvae has another.
+pub(crate) fn adapter_file(what: &str, adapter: &str) -> Result<PathBuf> {
+    let identity = blake3::hash(format!("{adapter} {}", env!("CARGO_PKG_VERSION")).as_bytes());
+    Ok(cache_folder()?.join(format!("{what}-{}.json", &identity.to_hex()[..16])))
+}

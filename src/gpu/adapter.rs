@@ -4,6 +4,8 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use wgpu::{CooperativeScalarType, DeviceType, Features};
 
+use super::{Family, chip};
+
 const NO_ADAPTER: &str = "no GPU adapter was found. On Linux, install the Vulkan loader and your GPU's Vulkan driver; \
     without a GPU, Mesa's software driver will do (Debian and Ubuntu: `apt install libvulkan1 mesa-vulkan-drivers`). \
     On Windows and macOS, update the graphics driver or the system";
@@ -19,13 +21,18 @@ pub struct Limits {
     pub shared_bytes: usize,
     /// Workgroups along one axis of a grid.
     pub groups: usize,
+    /// The [`Dispatch::work`](super::Dispatch::work) in one submit. Systems reset a GPU that is busy for two seconds with one.
+    pub submit_work: u64,
 }
+
+/// About a quarter of a second on the slowest integrated GPUs, which have three processors where six are assumed.
+const SUBMIT_WORK_PER_PROCESSOR: u64 = 4_000_000_000;
 
 impl Limits {
     /// What every WebGPU device offers.
-    pub const WEBGPU: Self = Self { page_words: 32 << 20, bindings: 8, shared_bytes: 16 << 10, groups: 65_535 };
+    pub const WEBGPU: Self = Self { page_words: 32 << 20, bindings: 8, shared_bytes: 16 << 10, groups: 65_535, submit_work: 6 * SUBMIT_WORK_PER_PROCESSOR };
 
-    fn of(limits: &wgpu::Limits) -> Self {
+    fn of(limits: &wgpu::Limits, processors: usize) -> Self {
         let words = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31) / 4;
         Self {
             // A power of two, so that finding a word's page is a shift.
@@ -34,6 +41,7 @@ impl Limits {
             bindings: limits.max_storage_buffers_per_shader_stage.min(16) as usize,
             shared_bytes: limits.max_compute_workgroup_storage_size as usize,
             groups: limits.max_compute_workgroups_per_dimension.min(65_535) as usize,
+            submit_work: processors as u64 * SUBMIT_WORK_PER_PROCESSOR,
         }
     }
 }
@@ -43,16 +51,34 @@ impl Limits {
 pub struct Capabilities {
     /// It runs on the CPU.
     pub software: bool,
+    /// Its kind of chip.
+    pub family: Family,
+    /// Its compute units, multiprocessors or cores: counted on AMD and NVIDIA under Vulkan, and otherwise estimated.
+    pub processors: usize,
     /// The smallest and largest subgroup, if it has subgroup operations.
     pub subgroup_sizes: Option<(usize, usize)>,
     /// The side of its f16 cooperative matrices, if it has any.
     pub matrix_tile: Option<usize>,
-    /// It is software, and has 64-bit integers. A CPU gathers a vec4 faster as two of those than as four words.
+    /// It is software, and has 64-bit integers. A CPU moves a vec4 faster as two of those than as four words.
     pub paired_loads: bool,
     /// It can time a pass.
     pub timestamps: bool,
     /// Its limits.
     pub limits: Limits,
+}
+
+impl Capabilities {
+    /// What wgpu reports, less what it is known to get wrong.
+    fn corrected(mut self, backend: wgpu::Backend) -> Self {
+        // wgpu gives 4 to 64 for everything under Metal.
+        if self.family == Family::Apple {
+            self.subgroup_sizes = self.subgroup_sizes.and(Some((32, 32)));
+        // It also claims matrices for the AMD and Intel GPUs of older Macs, which have none.
+        } else if backend == wgpu::Backend::Metal {
+            self.matrix_tile = None;
+        }
+        self
+    }
 }
 
 /// A device that gvae can run on.
@@ -106,6 +132,14 @@ fn matrix_tile(adapter: &wgpu::Adapter) -> Option<usize> {
     [16, 8].into_iter().find(offered).filter(|_| adapter.features().contains(MATRIX_FEATURES)).map(|side| side as usize)
 }
 
+fn processors(adapter: &wgpu::Adapter) -> usize {
+    #[cfg(not(target_vendor = "apple"))]
+    if let Some(count) = super::processors::count(adapter) {
+        return count;
+    }
+    chip::estimated_processors(&adapter.get_info())
+}
+
 /// Every adapter, the preferred one first. It is an error if there is none.
 pub fn adapters() -> Result<Vec<Adapter>> {
     let descriptor = wgpu::InstanceDescriptor {
@@ -119,6 +153,7 @@ pub fn adapters() -> Result<Vec<Adapter>> {
     let describe = |(index, handle): (usize, wgpu::Adapter)| {
         let (info, features) = (handle.get_info(), handle.features());
         let subgroup_sizes = (info.subgroup_min_size as usize, info.subgroup_max_size as usize);
+        let processors = processors(&handle);
         Adapter {
             index,
             kind: rank(info.device_type).1,
@@ -126,12 +161,13 @@ pub fn adapters() -> Result<Vec<Adapter>> {
             driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
             capabilities: Capabilities {
                 software: info.device_type == DeviceType::Cpu,
+ family: Family::of(&info), processors,
                 subgroup_sizes: features.contains(Features::SUBGROUP).then_some(subgroup_sizes),
                 matrix_tile: matrix_tile(&handle),
                 paired_loads: info.device_type == DeviceType::Cpu && features.contains(Features::SHADER_INT64),
                 timestamps: features.contains(Features::TIMESTAMP_QUERY),
-                limits: Limits::of(&handle.limits()),
-            },
+                limits: Limits::of(&handle.limits(), processors),
+            }.corrected(info.backend),
             name: info.name,
             handle,
         }
@@ -152,5 +188,36 @@ impl Adapter {
             let list: String = all.iter().map(|adapter| format!("\n  {}: {adapter}", adapter.index)).collect();
             format!("no adapter matches {wanted:?}. These were found:{list}")
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn on_metal(name: &str) -> Capabilities {
+        let backend = wgpu::Backend::Metal;
+        let info = wgpu::AdapterInfo { name: name.into(), ..wgpu::AdapterInfo::new(DeviceType::IntegratedGpu, backend) };
+        let reported = Capabilities {
+            software: false,
+            family: Family::of(&info),
+            processors: chip::estimated_processors(&info),
+            subgroup_sizes: Some((4, 64)),
+            matrix_tile: Some(8),
+            paired_loads: false,
+            timestamps: true,
+            limits: Limits::WEBGPU,
+        };
+        reported.corrected(backend)
+    }
+
+    #[test]
+    fn only_apple_silicon_has_matrices_under_metal_and_its_subgroups_are_32() {
+        let apple = on_metal("Apple M2 Max");
+        assert_eq!((apple.matrix_tile, apple.subgroup_sizes, apple.processors), (Some(8), Some((32, 32)), 32));
+        for (name, family) in [("AMD Radeon Pro 560", Family::Gcn), ("Intel(R) UHD Graphics 630", Family::Intel)] {
+            let older = on_metal(name);
+            assert_eq!((older.family, older.matrix_tile), (family, None));
+        }
     }
 }

@@ -1,16 +1,14 @@
 //! A program made ready on a device, and replayed.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, num::NonZero, ops::Range};
 
 use anyhow::{Result, ensure};
 use bytemuck::Pod;
 use rayon::prelude::*;
 use wgpu::BufferUsages;
 
-use super::{Gpu, Handle, Program};
+use super::{Dispatch, Gpu, Handle, Page, Program, pipeline::Shader, receipts::Receipts};
 
-/// A submit ends at either bound: systems reset a GPU that is busy for about two seconds with one.
-const FLOPS_PER_SUBMIT: u64 = 50_000_000_000;
 const DISPATCHES_PER_SUBMIT: usize = 512;
 const SUBMITS_IN_FLIGHT: usize = 3;
 /// A software adapter's allocations never fail; the system kills the process instead.
@@ -21,8 +19,30 @@ pub struct Plan {
     pub(super) gpu: Gpu,
     pub(super) program: Program,
     buffers: Vec<wgpu::Buffer>,
-    bound: Vec<(wgpu::ComputePipeline, wgpu::BindGroup)>,
+    /// For each dispatch, with a bind group for each of its slices.
+    bound: Vec<(wgpu::ComputePipeline, Vec<wgpu::BindGroup>)>,
+    pub(super) receipts: Receipts,
     in_flight: VecDeque<wgpu::SubmissionIndex>,
+}
+
+fn bind(gpu: &Gpu, buffers: &[wgpu::Buffer], dispatch: &Dispatch) -> Result<(wgpu::ComputePipeline, Vec<wgpu::BindGroup>)> {
+    let (written, sliced) = (dispatch.bindings.iter().map(|bound| bound.written).collect(), dispatch.slices > 1);
+    let pipeline = gpu.pipeline(&Shader { label: &dispatch.label, source: &dispatch.source, written, sliced })?;
+    let group = |slice: u32| {
+    let storage = dispatch.bindings.iter().map(|bound| {
+        let Page { buffer, start, words } = bound.page;
+        let (offset, size) = (4 * start as u64, NonZero::new(4 * words as u64));
+        wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer: &buffers[buffer], offset, size })
+    });
+        let first_group = sliced.then(|| {
+            let uniform = gpu.buffer(4, BufferUsages::UNIFORM | BufferUsages::COPY_DST);
+            gpu.queue.write_buffer(&uniform, 0, bytemuck::bytes_of(&(slice * dispatch.grid[0] * dispatch.grid[1])));
+            uniform
+        });
+        gpu.bind(&pipeline, storage.chain(first_group.as_ref().map(wgpu::Buffer::as_entire_binding)))
+    };
+    let groups = (0..dispatch.slices).map(group).collect();
+    Ok((pipeline, groups))
 }
 
 impl Plan {
@@ -37,19 +57,9 @@ impl Plan {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let buffers: Vec<_> = program.buffers.iter().map(|&words| gpu.buffer(words, usage)).collect();
         gpu.healthy()?;
-        let bind = |dispatch: &super::Dispatch| {
-            let pipeline = gpu.pipeline(dispatch);
-            let entries: Vec<_> = (0..)
-                .zip(&dispatch.bindings)
-                .map(|(binding, b)| wgpu::BindGroupEntry { binding, resource: buffers[b.buffer].as_entire_binding() })
-                .collect();
-            let layout = &pipeline.get_bind_group_layout(0);
-            let descriptor = wgpu::BindGroupDescriptor { label: None, layout, entries: &entries };
-            (pipeline, gpu.device.create_bind_group(&descriptor))
-        };
-        let bound = program.dispatches.par_iter().map(bind).collect();
+        let bound = program.dispatches.par_iter().map(|dispatch| bind(gpu, &buffers, dispatch)).collect::<Result<_>>()?;
         gpu.healthy()?;
-        Ok(Self { gpu: gpu.clone(), program, buffers, bound, in_flight: VecDeque::new() })
+        Ok(Self { gpu: gpu.clone(), program, buffers, bound, receipts: Receipts::new(gpu), in_flight: VecDeque::new() })
     }
 
     /// What it runs.
@@ -64,7 +74,7 @@ impl Plan {
         if bytes.len() < 4 * words {
             bytes.to_mut().resize(4 * words, 0);
         }
-        for (buffer, at, range) in self.program.pieces(tensor.into(), model, words) {
+        for (buffer, at, range) in self.program.pieces(tensor.into(), model, 0..words) {
             self.gpu.queue.write_buffer(&self.buffers[buffer], 4 * at as u64, &bytes[4 * range.start..4 * range.end]);
         }
     }
@@ -72,15 +82,49 @@ impl Plan {
     /// Waits for the device and returns one model's copy of a tensor.
     pub fn read<T: Pod>(&self, tensor: impl Into<Handle>, model: usize) -> Result<Vec<T>> {
         let tensor = tensor.into();
-        let len = self.program.slots.get(&tensor).map_or(0, |slot| slot.len);
-        let pieces = self.program.pieces(tensor, model, len);
+        self.read_all(&[(tensor, model, self.program.slots.get(&tensor).map_or(0, |slot| slot.len))])
+    }
+
+    /// The starts of several tensors, end to end, for one wait. Each is given with its model and its number of words.
+    pub(crate) fn read_all<T: Pod>(&self, tensors: &[(Handle, usize, usize)]) -> Result<Vec<T>> {
+        let pieces: Vec<_> =
+            tensors.iter().flat_map(|&(tensor, model, words)| self.program.pieces(tensor, model, 0..words)).collect();
+        // A staging buffer can be no larger than any other.
+        let fit = pieces.iter().map(|(.., range)| range.len()).sum::<usize>() < self.program.page_words;
         let mut values = Vec::new();
-        for (buffer, at, range) in pieces {
-            values.append(&mut self.gpu.download(range.len(), |encoder, staging| {
-                encoder.copy_buffer_to_buffer(&self.buffers[buffer], 4 * at as u64, staging, 0, staging.size());
+        for pieces in pieces.chunks(if fit { pieces.len().max(1) } else { 1 }) {
+            let words = pieces.iter().map(|(.., range)| range.len()).sum();
+            values.append(&mut self.receipts.download(words, |encoder, staging| {
+                let mut filled = 0;
+                for (buffer, at, range) in pieces {
+                    let bytes = 4 * range.len() as u64;
+                    encoder.copy_buffer_to_buffer(&self.buffers[*buffer], 4 * *at as u64, staging, filled, bytes);
+                    filled += bytes;
+                }
             })?);
         }
         Ok(values)
+    }
+
+    /// Copies stretches of one model's tensor in another plan into a tensor of its own, without passing through the host.
+    /// Each stretch is its words there, and the model and the word that it goes to.
+    pub(crate) fn copy(
+        &self,
+        (source, from, from_model): (&Self, Handle, usize),
+        to: Handle,
+        stretches: &[(Range<usize>, usize, usize)],
+    ) -> Result<()> {
+        let copied = self.receipts.submit(|encoder| {
+            for (words, model, start) in stretches {
+                for (read, read_at, part) in source.program.pieces(from, from_model, words.clone()) {
+                    for (written, at, piece) in self.program.pieces(to, *model, start + part.start..start + part.end) {
+                        let [read_at, at, bytes] = [read_at + piece.start, at, piece.len()].map(|words| 4 * words as u64);
+                        encoder.copy_buffer_to_buffer(&source.buffers[read], read_at, &self.buffers[written], at, bytes);
+                    }
+                }
+            }
+        });
+        copied.map(drop)
     }
 
     /// Fills every buffer that a step overwrites with NaN, so that a missed store cannot pass for a result.
@@ -93,21 +137,27 @@ impl Plan {
 
     /// Queues `steps` replays. It blocks only to bound the work in flight.
     pub fn run(&mut self, steps: usize) -> Result<()> {
-        let count = self.bound.len();
-        let mut queued = (0..steps * count).map(|index| index % count).peekable();
+        self.run_models(steps, self.program.models)
+    }
+
+    /// The same for only the first `models` models.
+    pub(crate) fn run_models(&mut self, steps: usize, models: usize) -> Result<()> {
+        let most_work = self.gpu.adapter().capabilities.limits.submit_work;
+        let slices = self.program.dispatches.iter().enumerate().flat_map(|(index, dispatch)| {
+            (0..dispatch.slices as usize).map(move |slice| (index, slice, dispatch.work() / u64::from(dispatch.slices)))
+        });
+        let mut queued = std::iter::repeat_n(slices, steps).flatten().peekable();
         while queued.peek().is_some() {
-            let mut encoder = self.gpu.device.create_command_encoder(&Default::default());
-            let mut pass = encoder.begin_compute_pass(&Default::default());
-            let mut flops = 0;
-            for index in queued.by_ref().take(DISPATCHES_PER_SUBMIT) {
-                self.encode(&mut pass, index);
-                flops += self.program.dispatches[index].flops;
-                if flops > FLOPS_PER_SUBMIT {
-                    break;
+            let submitted = self.receipts.submit(|encoder| {
+                let (mut pass, mut so_far) = (encoder.begin_compute_pass(&Default::default()), 0);
+                for _ in 0..DISPATCHES_PER_SUBMIT {
+                    let fits = |&(.., work): &(usize, usize, u64)| so_far == 0 || so_far + work <= most_work;
+                    let Some((index, slice, work)) = queued.next_if(fits) else { break };
+                    self.encode(&mut pass, index, slice, models);
+                    so_far += work;
                 }
-            }
-            drop(pass);
-            self.in_flight.extend(self.gpu.queue.submit([encoder.finish()]));
+            });
+            self.in_flight.extend(submitted?);
             if self.in_flight.len() > SUBMITS_IN_FLIGHT {
                 self.gpu.wait(self.in_flight.pop_front())?;
             }
@@ -115,15 +165,15 @@ impl Plan {
         self.gpu.healthy()
     }
 
-    /// Blocks until everything queued has run.
+    /// Blocks until everything queued has run, and fails if any of it did not.
     pub fn finish(&self) -> Result<()> {
-        self.gpu.wait(None)
+        self.receipts.download::<u32>(0, |_, _| {}).map(drop)
     }
 
-    pub(super) fn encode(&self, pass: &mut wgpu::ComputePass<'_>, index: usize) {
-        let ((pipeline, group), [x, y, z]) = (&self.bound[index], self.program.dispatches[index].grid);
+    pub(super) fn encode(&self, pass: &mut wgpu::ComputePass<'_>, index: usize, slice: usize, models: usize) {
+        let ((pipeline, groups), [x, y, _]) = (&self.bound[index], self.program.dispatches[index].grid);
         pass.set_pipeline(pipeline);
-        pass.set_bind_group(0, group, &[]);
-        pass.dispatch_workgroups(x, y, z);
+        pass.set_bind_group(0, &groups[slice], &[]);
+        pass.dispatch_workgroups(x, y, models as u32);
     }
 }

@@ -6,11 +6,22 @@ use std::{collections::HashMap, ops::Range};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Handle(pub(crate) usize);
 
+/// A stretch of a buffer.
+#[derive(Clone, Copy, Debug)]
+pub struct Page {
+    /// An index into [`Program::buffers`].
+    pub buffer: usize,
+    /// Its first word there.
+    pub start: usize,
+    /// Its length.
+    pub words: usize,
+}
+
 /// Where a tensor lives. Model `m`'s values start at word `m * stride + offset` of its pages laid end to end.
 #[derive(Clone, Debug)]
 pub struct Slot {
-    /// Indices into [`Program::buffers`].
-    pub pages: Vec<usize>,
+    /// Its memory.
+    pub pages: Vec<Page>,
     /// Words before its first value.
     pub offset: usize,
     /// Words from one model to the next; 0 if the models share it.
@@ -19,11 +30,11 @@ pub struct Slot {
     pub len: usize,
 }
 
-/// A buffer as one dispatch uses it.
+/// A page as one dispatch uses it.
 #[derive(Clone, Copy, Debug)]
 pub struct Binding {
-    /// An index into [`Program::buffers`].
-    pub buffer: usize,
+    /// What is bound.
+    pub page: Page,
     /// Whether the shader stores to it.
     pub written: bool,
 }
@@ -41,10 +52,21 @@ pub struct Dispatch {
     pub bindings: Vec<Binding>,
     /// Workgroups; the last axis counts models.
     pub grid: [u32; 3],
+    /// The times that the grid is run, each on the next workgroups. More than one only if it is too long for a submit.
+    pub slices: u32,
     /// Floating-point operations in its matrix products.
     pub flops: u64,
     /// Bytes moved if each of its tensors is touched once.
     pub bytes: u64,
+    /// Those of them that it writes as the partial results of split products.
+    pub partial_bytes: u64,
+}
+
+impl Dispatch {
+    /// A measure of its time: its arithmetic, and as much again as could be done while its bytes move.
+    pub fn work(&self) -> u64 {
+        self.flops + 16 * self.bytes
+    }
 }
 
 /// A list of dispatches over buffers of known sizes.
@@ -70,16 +92,17 @@ impl Program {
         self.buffers.iter().map(|&words| 4 * words as u64).sum()
     }
 
-    /// The pieces of a tensor's first `len` words: a buffer, the word it starts at there, and its range of the tensor.
-    pub(super) fn pieces(&self, tensor: Handle, model: usize, len: usize) -> Vec<(usize, usize, Range<usize>)> {
+    /// The pieces of some of a tensor's words: a buffer, the word that the piece starts at there, and its range among those words.
+    pub(super) fn pieces(&self, tensor: Handle, model: usize, words: Range<usize>) -> Vec<(usize, usize, Range<usize>)> {
         let slot = self.slots.get(&tensor).expect("the tensor is an input, or was named when the tape was lowered");
-        assert!(len <= slot.len, "{len} words do not fit in a tensor of {}", slot.len);
+        assert!(words.end <= slot.len, "{} words do not fit in a tensor of {}", words.end, slot.len);
         assert!(model < self.models, "there is no model {model} among {}", self.models);
-        let (start, mut done, mut pieces) = (model * slot.stride + slot.offset, 0, Vec::new());
+        let (start, len) = (model * slot.stride + slot.offset + words.start, words.len());
+        let (mut done, mut pieces) = (0, Vec::new());
         while done < len {
             let (page, at) = ((start + done) / self.page_words, (start + done) % self.page_words);
             let end = len.min(done + self.page_words - at);
-            pieces.push((slot.pages[page], at, done..end));
+            pieces.push((slot.pages[page].buffer, slot.pages[page].start + at, done..end));
             done = end;
         }
         pieces
@@ -89,11 +112,15 @@ impl Program {
 impl std::fmt::Display for Program {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         for (index, dispatch) in self.dispatches.iter().enumerate() {
-            writeln!(f, "{:3}  grid {:?}, {} buffers", index + 1, dispatch.grid, dispatch.bindings.len())?;
+            let slices = if dispatch.slices > 1 { format!(" in {} slices", dispatch.slices) } else { String::new() };
+            writeln!(f, "{:3}  grid {:?}{slices}, {} buffers", index + 1, dispatch.grid, dispatch.bindings.len())?;
             dispatch.details.iter().try_for_each(|line| writeln!(f, "       {line}"))?;
         }
-        let flops: u64 = self.dispatches.iter().map(|dispatch| dispatch.flops).sum();
-        let (count, mebibytes) = (self.dispatches.len(), self.bytes() as f64 / f64::from(1 << 20));
-        write!(f, "{count} dispatches, {:.2} GFLOP, {mebibytes:.1} MiB", flops as f64 / 1e9)
+        let total = |count: fn(&Dispatch) -> u64| self.dispatches.iter().map(count).sum::<u64>() as f64;
+        let (partial, flops) = (total(|dispatch| dispatch.partial_bytes), total(|dispatch| dispatch.flops));
+        let mebibyte = f64::from(1 << 20);
+        writeln!(f, "split products write {:.1} MiB of partial sums", partial / mebibyte)?;
+        let (count, mebibytes) = (self.dispatches.len(), self.bytes() as f64 / mebibyte);
+        write!(f, "{count} dispatches, {:.2} GFLOP, {mebibytes:.1} MiB", flops / 1e9)
     }
 }

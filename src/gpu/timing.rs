@@ -45,27 +45,29 @@ impl Plan {
         }
         let by_wall = |index| {
             let start = Instant::now();
-            self.submit_alone(index, None);
-            self.finish().map(|()| start.elapsed().as_secs_f64())
+            self.submit_alone(index, None)?;
+            self.gpu.wait(None).map(|()| start.elapsed().as_secs_f64())
         };
-        Ok(Timings {
-            seconds: (0..self.program.dispatches.len()).map(by_wall).collect::<Result<_>>()?,
-            clock: Clock::Wall,
-        })
+        let seconds = (0..self.program.dispatches.len()).map(by_wall).collect::<Result<_>>()?;
+        self.finish()?;
+        Ok(Timings { seconds, clock: Clock::Wall })
     }
 
-    fn submit_alone(&self, index: usize, queries: Option<&wgpu::QuerySet>) {
-        let timestamp_writes = queries.map(|query_set| wgpu::ComputePassTimestampWrites {
-            query_set,
-            beginning_of_pass_write_index: Some(2 * index as u32),
-            end_of_pass_write_index: Some(2 * index as u32 + 1),
-        });
-        let mut encoder = self.gpu.device.create_command_encoder(&Default::default());
-        self.encode(
-            &mut encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes }),
-            index,
-        );
-        self.gpu.queue.submit([encoder.finish()]);
+    fn submit_alone(&self, index: usize, queries: Option<&wgpu::QuerySet>) -> Result<()> {
+        let slices = self.program.dispatches[index].slices as usize;
+        for slice in 0..slices {
+            let [begins, ends] = [slice == 0, slice + 1 == slices];
+            let timestamp_writes = queries.filter(|_| begins || ends).map(|query_set| wgpu::ComputePassTimestampWrites {
+                query_set,
+                beginning_of_pass_write_index: begins.then_some(2 * index as u32),
+                end_of_pass_write_index: ends.then_some(2 * index as u32 + 1),
+            });
+            let descriptor = wgpu::ComputePassDescriptor { label: None, timestamp_writes };
+            self.receipts.submit(|encoder| {
+                self.encode(&mut encoder.begin_compute_pass(&descriptor), index, slice, self.program.models);
+            })?;
+        }
+        Ok(())
     }
 
     fn ticks(&self) -> Result<Vec<u64>> {
@@ -73,12 +75,12 @@ impl Plan {
         let count = 2 * dispatches as u32;
         let descriptor = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count };
         let queries = self.gpu.device.create_query_set(&descriptor);
-        (0..dispatches).for_each(|index| self.submit_alone(index, Some(&queries)));
+        (0..dispatches).try_for_each(|index| self.submit_alone(index, Some(&queries)))?;
         self.finish()?;
         let resolved = self.gpu.buffer(4 * dispatches, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC);
-        self.gpu.download(4 * dispatches, |encoder, staging| {
+        self.receipts.download(4 * dispatches, |encoder, staging| {
             encoder.resolve_query_set(&queries, 0..count, &resolved, 0);
-            encoder.copy_buffer_to_buffer(&resolved, 0, staging, 0, staging.size());
+            encoder.copy_buffer_to_buffer(&resolved, 0, staging, 0, resolved.size());
         })
     }
 }

@@ -5,10 +5,11 @@ mod map;
 pub mod reduce;
 mod target;
 mod template;
+pub(crate) mod winograd;
 
 pub use minijinja::context;
-pub use target::{Precision, Target};
-pub(crate) use template::render;
+pub use target::{Precision, Target, Use};
+pub(crate) use template::{is_comment, render};
 pub use template::{Form, Port, Shader};
 
 /// The section `$entry` of `shaders/$file.wgsl`, with the template's constants as in `minijinja::context!`.

@@ -12,7 +12,10 @@ fn width(len: usize) -> usize {
     if len.is_multiple_of(4) { 4 } else { 1 }
 }
 
-/// How workgroups cover `[rows, channels]`. Twin: `columns` in `shaders/common/reduce.wgsl`.
+/// The workgroup memory that each thread needs to join tallies. Twin: `shaders/common/tally.wgsl`.
+pub(super) const TALLY_FLOATS: usize = 9;
+
+/// How workgroups cover `[rows, channels]`. Twin: `shaders/common/columns.wgsl`.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Columns {
     rows: usize,
@@ -21,9 +24,10 @@ pub struct Columns {
     threads: usize,
     lanes: usize,
     slabs: usize,
-    part_rows: usize,
-    /// The partial sums of each column.
-    pub parts: usize,
+    band_rows: usize,
+    shared_floats: usize,
+    /// The bands that the rows are cut into.
+    pub bands: usize,
 }
 
 impl Columns {
@@ -32,11 +36,22 @@ impl Columns {
         let (threads, width) = (target.threads(), width(channels));
         // Eight vec4s are a whole cache line. More would leave a workgroup more partial sums to add.
         let lanes = (channels / width).next_power_of_two().min(8);
-        let stripes = threads / lanes;
-        let parts = rows.div_ceil(8 * stripes).min(target.busy_groups()).max(rows.div_ceil(LONGEST_LOOP * stripes));
-        let part_rows = rows.div_ceil(parts);
-        let slabs = (channels / width).div_ceil(lanes);
-        Self { rows, channels, width, threads, lanes, slabs, part_rows, parts: rows.div_ceil(part_rows) }
+        let (stripes, slabs) = (threads / lanes, (channels / width).div_ceil(lanes));
+        // Each band of a second stage joins all the first's tallies, so there are only enough to fill the chip.
+        let filling = target.busy_groups().div_ceil(2 * slabs);
+        let bands = rows.div_ceil(4 * stripes).min(filling).max(rows.div_ceil(LONGEST_LOOP * stripes));
+        let (band_rows, shared_floats) = (rows.div_ceil(bands), TALLY_FLOATS * threads);
+        Self { rows, channels, width, threads, lanes, slabs, band_rows, shared_floats, bands }
+    }
+
+    /// The same in this many bands, of which the last may be empty.
+    pub(crate) fn in_bands(self, bands: usize) -> Self {
+        Self { bands, band_rows: self.rows.div_ceil(bands), ..self }
+    }
+
+    /// The channels that a thread takes at once.
+    pub(crate) fn width(&self) -> usize {
+        self.width
     }
 
     /// The template's `tiling`.
@@ -46,7 +61,7 @@ impl Columns {
 
     /// Gives a shader that was made with [`Self::constants`] its grid.
     pub(crate) fn launch(&self, shader: Shader) -> Shader {
-        shader.vector(self.width == 4).grid(self.parts * self.slabs, self.threads)
+        shader.vector(self.width == 4).grid(self.bands * self.slabs, self.threads)
     }
 }
 

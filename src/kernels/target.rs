@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::gemm::Variant;
-use crate::gpu::{Capabilities, Gpu, Limits};
+use crate::gpu::{Capabilities, Family, Gpu, Limits};
 
 /// The precision of the operands of matrix products. Sums, weights and everything else are always f32.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +26,29 @@ impl std::fmt::Display for Precision {
     }
 }
 
+/// When to use a way of saving arithmetic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Use {
+    /// Nowhere.
+    Never,
+    /// Where the cost model says that it is faster.
+    WherePays,
+    /// Wherever it applies, to test it on small shapes.
+    Always,
+}
+
+/// What things cost a whole chip, in the time that one of its processors takes for a multiply-add.
+pub(crate) struct Costs {
+    /// Of one float from memory.
+    pub load: f64,
+    /// Of one float to memory.
+    pub store: f64,
+    /// The arithmetic of Winograd's transforms, for each value at a point.
+    pub transform: f64,
+    /// Draining the chip at a barrier, and filling it again.
+    pub dispatch: f64,
+}
+
 /// Everything that decides a program's shaders besides its operations, and so its bits.
 #[derive(Clone, Debug)]
 pub struct Target {
@@ -39,6 +62,10 @@ pub struct Target {
     pub share_dispatches: bool,
     /// Whether sums across a workgroup use subgroup operations.
     pub subgroup_sums: bool,
+    /// Of Winograd's convolution.
+    pub winograd: Use,
+    /// Of ordering a product so that whole tiles can leave out the padding.
+    pub skip_padding: Use,
     /// The winners of `gvae tune`, by [`Gemm::key`](super::gemm::Gemm::key).
     pub tuned: Arc<BTreeMap<String, Variant>>,
     /// One variant for every matrix product, to test or time it.
@@ -60,6 +87,8 @@ impl Target {
             fuse: true,
             share_dispatches: true,
             subgroup_sums,
+            winograd: Use::WherePays,
+            skip_padding: Use::WherePays,
             tuned: Arc::default(),
             forced: None,
         }
@@ -70,12 +99,27 @@ impl Target {
         let limits = Limits::WEBGPU;
         Self::new(Capabilities {
             software: false,
+            family: Family::Other,
+            processors: Family::Other.typical_processors(false),
             subgroup_sizes: None,
             matrix_tile: None,
             paired_loads: false,
             timestamps: false,
             limits,
         })
+    }
+
+    /// The kernels that a typical chip of another family would be given, as far as this adapter can run them.
+    pub fn like(&self, family: Family) -> Self {
+        let (software, discrete) = (family.is_software(), family != Family::Gcn);
+        let capabilities = Capabilities {
+            software,
+            family,
+            processors: family.typical_processors(discrete),
+            paired_loads: software && self.capabilities.paired_loads,
+            ..self.capabilities
+        };
+        Self { capabilities, tuned: Arc::default(), ..self.clone() }
     }
 
     /// The same at another precision, if the adapter has it.
@@ -95,6 +139,17 @@ impl Target {
 
     /// Roughly how many workgroups keep the adapter busy.
     pub(crate) fn busy_groups(&self) -> usize {
-        if self.capabilities.software { 16 } else { 256 }
+        4 * self.capabilities.processors
+    }
+
+    /// A CPU's were measured on lavapipe. A GPU's are those of a Radeon RX 6800's data sheet, 36 operations
+    /// for each byte that it moves, with 5 µs assumed for a barrier.
+    pub(crate) fn costs(&self) -> Costs {
+        let share = 1.0 / self.capabilities.processors as f64;
+        if self.capabilities.software {
+            Costs { load: 20.0 * share, store: 38.0 * share, transform: 20.0 * share, dispatch: 0.0 }
+        } else {
+            Costs { load: 72.0 * share, store: 72.0 * share, transform: 0.0, dispatch: 640_000.0 }
+        }
     }
 }

@@ -10,20 +10,24 @@ macro_rules! library {
 
 /// The files that a shader can import or include.
 const LIBRARY: &[(&str, &str)] = &library![
+    "common/columns",
     "common/gamma",
     "common/gg",
     "common/heads",
-    "common/mean_pair",
+    "common/pool",
     "common/random",
     "common/reduce",
     "common/special",
     "common/store_heads",
-    "common/store_pair",
+    "common/tally",
     "gemm/block",
     "gemm/matrices",
+    "gemm/operands",
     "gemm/registers",
+    "gemm/results",
     "gemm/staged",
-    "gemm/tiles"
+    "gemm/tiles",
+    "gemm/walk"
 ];
 
 static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
@@ -66,6 +70,17 @@ pub struct Port {
     pub updated: bool,
 }
 
+/// How a kernel's stores are laid out, if a sum down their columns can be made there. Each thread
+/// stores all that it has of one column, and then calls `$end_tally`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Host {
+    pub columns: usize,
+    /// The workgroups that share a column.
+    pub parts: usize,
+    /// Whether it stores four columns at a time.
+    pub wide: bool,
+}
+
 /// One operation's WGSL, before it is linked to its tensors.
 #[derive(Clone, Debug)]
 pub struct Shader {
@@ -74,6 +89,8 @@ pub struct Shader {
     /// What its template was filled in with.
     pub constants: Value,
     pub(crate) note: String,
+    /// The comments at the top of its file and above its header.
+    pub(crate) preface: String,
     pub(crate) form: Form,
     pub(crate) inputs: Vec<Port>,
     pub(crate) outputs: Vec<String>,
@@ -84,6 +101,9 @@ pub struct Shader {
     pub(crate) items: usize,
     pub(crate) threads: usize,
     pub(crate) flops: u64,
+    /// What it stores only to be added up, if it is a split product.
+    pub(crate) partial_words: usize,
+    pub(crate) host: Option<Host>,
 }
 
 fn form(line: &str) -> Option<(Form, &str)> {
@@ -97,20 +117,27 @@ fn form(line: &str) -> Option<(Form, &str)> {
     forms.into_iter().find(|&(name, _)| name == keyword).map(|(_, form)| (form, rest))
 }
 
+pub(crate) fn is_comment(line: &str) -> bool {
+    line.trim_start().starts_with("//")
+}
+
 impl Shader {
     /// Fills in the section of `source` that is called `entry`.
     ///
     /// # Panics
     /// If there is no such section, or it uses a constant that is not given.
     pub fn new(source: &str, entry: &str, constants: Value) -> Self {
+        let all: Vec<&str> = source.lines().collect();
         let starts = |line: &&str| form(line).is_some_and(|(_, rest)| rest.split('(').next() == Some(entry));
-        let mut lines = source.lines().skip_while(|line| !starts(line));
-        let header = lines.next().unwrap_or_else(|| panic!("the shader has no section `{entry}`"));
-        let body = lines.take_while(|line| form(line).is_none());
-        let section: String = std::iter::once(header).chain(body).flat_map(|line| [line, "\n"]).collect();
-        let text = render(entry, &section, constants.clone());
+        let header = all.iter().position(starts).unwrap_or_else(|| panic!("the shader has no section `{entry}`"));
+        // A section starts with the comment above its header.
+        let start_of = |header: usize| header - all[..header].iter().rev().take_while(|line| is_comment(line)).count();
+        let end = (header + 1..all.len()).find(|&line| form(all[line]).is_some()).map_or(all.len(), start_of);
+        let opening = all[..start_of(header)].iter().take_while(|line| is_comment(line));
+        let preface = opening.chain(&all[start_of(header)..header]).flat_map(|line| [line, "\n"]).collect();
+        let text = render(entry, &all[header..end].join("\n"), constants.clone());
 
-        let mut lines = text.lines().filter(|line| !line.trim().is_empty() && !line.trim().starts_with("//"));
+        let mut lines = text.lines().filter(|line| !line.trim().is_empty());
         let (form, signature) = lines.next().and_then(form).expect("the section starts with its header");
         let (inputs, outputs) = signature[entry.len() + 1..].split_once(')').expect("a header closes its parenthesis");
         let names = |list: &str| -> Vec<String> {
@@ -125,6 +152,7 @@ impl Shader {
             name: entry.to_owned(),
             constants,
             note: String::new(),
+            preface,
             form,
             inputs: names(inputs).into_iter().map(port).collect(),
             outputs: match form {
@@ -137,6 +165,8 @@ impl Shader {
             items: 0,
             threads: 0,
             flops: 0,
+            partial_words: 0,
+            host: None,
         }
     }
 
@@ -170,11 +200,19 @@ impl Shader {
         matches!(self.form, Form::Formula | Form::Permutation)
     }
 
-    /// Whether a formula uses exactly one element of this input for each result, so it can be handed that element.
+    /// Its body without the comments.
+    pub(crate) fn code(&self) -> impl Iterator<Item = &str> {
+        self.body.lines().filter(|line| !is_comment(line))
+    }
+
+    /// Whether it uses no element of this input but element `i`, so that it can be handed that element.
     pub(crate) fn follows(&self, port: usize) -> bool {
         let name = &self.inputs[port].name;
-        let uses = |suffix: &str| self.body.matches(&format!("${name}{suffix}")).count();
-        self.form == Form::Permutation
-            || (self.form == Form::Formula && uses("(") + uses("1(") + uses("4(") == uses("(i)"))
+        let uses = |suffix: &str| self.code().map(|line| line.matches(&format!("${name}{suffix}")).count()).sum::<usize>();
+        match self.form {
+            Form::Permutation => true,
+            Form::Formula | Form::Elementwise => uses("(") + uses("1(") + uses("4(") == uses("(i)"),
+            Form::Kernel => false,
+        }
     }
 }

@@ -12,6 +12,7 @@ use crate::{
     nn::{Adam, Array, Feed, FeedShape, Mode, Network, Predictor, Schedule, Trainer, Variable, Weights},
     progress::Progress,
     tape::Tensor,
+    verification::verified,
 };
 
 /// How long the device runs between two looks at its progress.
@@ -147,14 +148,28 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    /// With the default kernels, and no checkpoint.
+    /// With the default kernels, and no checkpoint. They are [`verified`] first, and on an adapter that fails all work is an error.
     pub fn new(gpu: &'a Gpu, progress: &'a dyn Progress) -> Self {
-        Self { gpu, target: Target::of(gpu), progress, checkpoint: None, image_budget: 256 << 20 }
+        let target = verified(gpu, &Target::of(gpu), progress).unwrap_or_else(|error| {
+            gpu.condemn(format!("{error:#}"));
+            Target::of(gpu)
+        });
+        Self::with_target(gpu, target, progress)
+    }
+
+    /// With these kernels as they are.
+    pub fn with_target(gpu: &'a Gpu, target: Target, progress: &'a dyn Progress) -> Self {
+        Self { gpu, target, progress, checkpoint: None, image_budget: 256 << 20 }
     }
 
     /// An empty network for scoring, which is always in f32.
     pub fn inference(&self) -> Network {
-        Network::new(&Target { precision: Precision::F32, ..self.target.clone() }, Mode::Inference)
+        self.inference_in_parts(1)
+    }
+
+    /// The same, as [`Network::in_parts`] makes it.
+    pub fn inference_in_parts(&self, parts: usize) -> Network {
+        Network::in_parts(&Target { precision: Precision::F32, ..self.target.clone() }, parts)
     }
 
     /// Computes what `record` records, for a window of this side at each spot.

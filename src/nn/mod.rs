@@ -4,6 +4,7 @@ mod adam;
 mod feed;
 mod network;
 mod predictor;
+mod relay;
 mod trainer;
 mod weights;
 

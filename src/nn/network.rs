@@ -92,6 +92,7 @@ pub struct Network {
     tape: Tape,
     mode: Mode,
     variables: Vec<Variable>,
+    parts: usize,
 }
 
 impl std::ops::Deref for Network {
@@ -111,12 +112,30 @@ impl std::ops::DerefMut for Network {
 impl Network {
     /// An empty network.
     pub fn new(target: &Target, mode: Mode) -> Self {
-        Self { tape: Tape::new(target), mode, variables: Vec::new() }
+        Self { tape: Tape::new(target), mode, variables: Vec::new(), parts: 1 }
+    }
+
+    /// An empty network for inference, recorded for one of `parts` equal parts of a batch. They run
+    /// side by side on the same variables, and a [`Predictor`](super::Predictor) leaves out those that have no rows.
+    pub fn in_parts(target: &Target, parts: usize) -> Self {
+        let mut share = target.clone();
+        share.capabilities.processors = target.capabilities.processors.div_ceil(parts);
+        Self { parts, ..Self::new(&share, Mode::Inference) }
+    }
+
+    /// The parts of a batch.
+    pub fn parts(&self) -> usize {
+        self.parts
     }
 
     /// Its variables, in the order of their first use.
     pub fn variables(&self) -> &[Variable] {
         &self.variables
+    }
+
+    /// The tensors of the variables that Adam trains.
+    pub fn parameters(&self) -> Vec<Tensor> {
+        self.variables.iter().filter(|variable| variable.trained).map(|variable| variable.tensor).collect()
     }
 
     /// The variables that `outputs` depend on.
@@ -131,6 +150,9 @@ impl Network {
             return earlier.tensor;
         }
         let tensor = self.input(shape);
+        if self.parts > 1 {
+            self.share(tensor);
+        }
         self.variables.push(Variable { name: name.to_owned(), tensor, trained, init });
         tensor
     }

@@ -31,9 +31,7 @@ pub struct Trainer {
 impl Trainer {
     /// Prepares `models` copies of the step that minimises `loss`.
     pub fn new(gpu: &Gpu, mut network: Network, loss: Tensor, models: usize) -> Result<Self> {
-        let variables = network.variables().to_vec();
-        let parameters: Vec<_> =
-            variables.iter().filter(|variable| variable.trained).map(|variable| variable.tensor).collect();
+        let (variables, parameters) = (network.variables().to_vec(), network.parameters());
         let adam = Adam::record(&mut network, loss, &parameters);
         let (clock, first_loss_scale) = (network.clock(), Adam::loss_scales(network.target().precision).0);
         Ok(Self { plan: Plan::new(gpu, network.lower(&[], models)?)?, adam, clock, variables, first_loss_scale })

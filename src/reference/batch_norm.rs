@@ -1,4 +1,4 @@
-//! Batch normalisation of `[rows, channels]`. Twin: `shaders/batch_norm.wgsl`, which explains the pairs.
+//! Batch normalisation of `[rows, channels]`. Twin: `shaders/batch_norm.wgsl`.
 
 use super::reduce::sum_columns;
 
@@ -11,19 +11,20 @@ fn per_channel(x: &[f64], channels: usize, f: impl Fn(usize, usize) -> f64) -> V
     (0..x.len()).map(|i| f(i, i % channels)).collect()
 }
 
-/// The sums of each channel's differences from the first row, and of their squares.
+/// Each channel's mean, then its sum of squares about that.
 pub fn moments(x: &[f64], channels: usize) -> Vec<f64> {
-    [1, 2].map(|power| sum_columns(&per_channel(x, channels, |i, c| (x[i] - x[c]).powi(power)), channels)).concat()
+    let rows = (x.len() / channels) as f64;
+    let mean: Vec<f64> = sum_columns(x, channels).iter().map(|sum| sum / rows).collect();
+    let squares = sum_columns(&per_channel(x, channels, |i, c| (x[i] - mean[c]).powi(2)), channels);
+    [mean, squares].concat()
 }
 
 /// The output, the batch's statistics, and the new running statistics.
 pub fn forward(x: &[f64], moments: &[f64], affine: &[f64], running: &[f64]) -> [Vec<f64>; 3] {
     let channels = affine.len() / 2;
-    let rows = (x.len() / channels) as f64;
-    let mean: Vec<f64> = (0..channels).map(|c| x[c] + moments[c] / rows).collect();
-    let variance: Vec<f64> =
-        (0..channels).map(|c| moments[channels + c] / rows - (moments[c] / rows).powi(2)).collect();
-    let y = with_statistics(x, affine, &[&mean[..], &variance].concat());
+    let (rows, (mean, squares)) = ((x.len() / channels) as f64, moments.split_at(channels));
+    let variance: Vec<f64> = squares.iter().map(|squares| squares / rows).collect();
+    let y = with_statistics(x, affine, &[mean, &variance].concat());
     let statistics = mean.iter().copied().chain(variance.iter().map(|v| (v + EPSILON).powf(-0.5))).collect();
     let unbiased = variance.iter().map(|v| v * rows / (rows - 1.0).max(1.0));
     let running = mean.iter().copied().chain(unbiased).zip(running).map(|(new, old)| old + MOMENTUM * (new - old));

@@ -26,6 +26,11 @@ pub struct Conv {
 }
 
 impl Conv {
+    /// A dense layer.
+    pub fn dense(batch: usize, inputs: usize, outputs: usize) -> Self {
+        Self { batch, height: 1, width: 1, inputs, outputs, size: 1, stride: 1, padding: 0 }
+    }
+
     /// The output's shape.
     pub fn output(&self) -> [usize; 4] {
         let side = |side: usize| (side.saturating_add_signed(2 * self.padding) - self.size) / self.stride + 1;

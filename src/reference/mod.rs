@@ -14,6 +14,7 @@ pub mod pool;
 pub mod random;
 pub mod reduce;
 pub mod special;
+pub mod winograd;
 
 /// Every index of an array with these dimensions, in row-major order.
 pub fn indices<const N: usize>(dims: [usize; N]) -> impl Iterator<Item = [usize; N]> {

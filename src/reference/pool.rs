@@ -59,6 +59,16 @@ impl Window {
         [y, choice]
     }
 
+    /// The least by which any window's maximum beats another of its values.
+    pub fn narrowest_win(self, x: &[f64], input: [usize; 4]) -> f64 {
+        let [best, choice] = self.max(x, input);
+        let losers = self.each(input).enumerate().flat_map(|(out, window)| {
+            let (best, choice) = (best[out], choice[out]);
+            window.filter(move |&(place, _)| place as f64 != choice).map(move |(_, at)| best - x[at])
+        });
+        losers.fold(f64::INFINITY, f64::min)
+    }
+
     /// Sends each gradient to its window's maximum.
     pub fn max_backward(self, dy: &[f64], choice: &[f64], input: [usize; 4]) -> Vec<f64> {
         let mut dx = vec![0.0; input.iter().product()];

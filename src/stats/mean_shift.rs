@@ -10,8 +10,9 @@ use crate::{
     gpu::Gpu,
     kernels::{Target, shader},
     nn::{Array, Init, Mode, Network, Predictor, Weights},
-    progress::Progress,
+    progress::{Progress, Silent},
     tape::Tensor,
+    verification::verified,
 };
 
 const MOST_ITERATIONS: usize = 300;
@@ -157,6 +158,13 @@ fn by_products(
     network.dense_layer("points", inside, width, Init::ZERO)
 }
 
+/// Records the sum of the points within `radius` of each seed, and adds the variables that hold the points to `weights`.
+/// Seeds and points are rows of (coordinates, 1), padded to vec4s.
+pub(crate) fn neighbour_sums(network: &mut Network, [seeds, radius]: [Tensor; 2], points: Array, weights: &mut Weights) -> Tensor {
+    let method = if points.width() <= MOST_DIMENSIONS_FOR_BLOCKS + 1 { by_blocks } else { by_products };
+    method(network, seeds, radius, points, weights)
+}
+
 /// Points on a device, ready to be clustered at any bandwidth.
 pub struct MeanShift<'a> {
     points: &'a Array,
@@ -172,7 +180,7 @@ impl<'a> MeanShift<'a> {
             !points.values.is_empty() && points.values.iter().all(|at| at.is_finite()),
             "clustering needs at least one point, and finite ones"
         );
-        let (origin, mut network) = (points.mean_row(), Network::new(&Target::of(gpu), Mode::Inference));
+        let (origin, mut network) = (points.mean_row(), Network::new(&verified(gpu, &Target::of(gpu), &Silent)?, Mode::Inference));
         let (rows, few) = (homogeneous(points, &origin, BLOCK), origin.len() <= MOST_DIMENSIONS_FOR_BLOCKS);
         let batch = if gpu.adapter().capabilities.software { 64 } else { 1024 };
         let seeds =
@@ -181,7 +189,7 @@ impl<'a> MeanShift<'a> {
             network.state("radius", [1], Init::ZERO),
             Weights::from([(String::from("radius"), Array::vector(vec![0.0]))]),
         );
-        let sums = if few { by_blocks } else { by_products }(&mut network, seeds, radius, rows, &mut weights);
+        let sums = neighbour_sums(&mut network, [seeds, radius], rows, &mut weights);
         Ok(Self { points, origin, sums: Predictor::new(gpu, &network, seeds, &[sums], &weights)? })
     }
 

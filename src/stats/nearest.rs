@@ -40,8 +40,9 @@ pub fn partial_squares(network: &mut Network, name: &str, rows: Tensor, capacity
 
 /// The squared distance from each row to its nearest point.
 pub fn least_squares(network: &mut Network, name: &str, rows: Tensor, capacity: usize) -> Tensor {
-    let partial = partial_squares(network, name, rows, capacity);
-    let (least, norms) = (network.min_rows(partial), network.squared_norms(rows));
+    let points = network.parameter(&format!("{name}.weight"), [rows.flatten().channels(), capacity], Init::ZERO);
+    let bias = network.parameter(&format!("{name}.bias"), [capacity], Init::ZERO);
+    let (least, norms) = (network.least_of_dense(rows, points, bias), network.squared_norms(rows));
     network.add(least, norms)
 }
 

@@ -57,6 +57,18 @@ impl Tape {
         values
     }
 
+    /// The narrowest margin by which a sign or a maximum is decided on the way to `wanted`, as a share of its input's typical size.
+    pub fn closest_call(&self, values: Values, wanted: &[Tensor]) -> f64 {
+        let deciding = self.needed(wanted).into_iter().map(|node| &self.nodes[node]);
+        let margins: Vec<_> = deciding.filter_map(|node| node.margin.as_ref().map(|margin| (node.inputs[0], margin))).collect();
+        let values = self.evaluate(values, &Vec::from_iter(margins.iter().map(|&(input, _)| input)), None);
+        let relative = margins.into_iter().map(|(input, margin)| {
+            let x = &values[input];
+            margin(x) / (x.iter().map(|value| value * value).sum::<f64>() / x.len() as f64).sqrt()
+        });
+        relative.fold(f64::INFINITY, f64::min)
+    }
+
     /// On the device a pack and its members are the same memory. Here they are kept in step by copying.
     fn copy_slices(&self, values: &mut Values, pack: usize, into_pack: bool) {
         for member in &self.tensors[pack].members {

@@ -19,6 +19,8 @@ use crate::kernels::{Shader, Target, gemm::Gemm};
 type Reference = Box<dyn Fn(&[&[f64]]) -> Vec<Vec<f64>>>;
 /// Takes the inputs, then the inputs and outputs of an earlier evaluation.
 type HeldReference = Box<dyn Fn(&[&[f64]], &[&[f64]], &[&[f64]]) -> Vec<Vec<f64>>>;
+/// Takes the first input.
+type Margin = Box<dyn Fn(&[f64]) -> f64>;
 type Rule = Rc<dyn Fn(&mut Tape, Tensor) -> Vec<(Tensor, Tensor)>>;
 
 /// A recorded operation.
@@ -28,6 +30,10 @@ struct Node {
     outputs: Vec<Tensor>,
     reference: Reference,
     held: Option<HeldReference>,
+    /// For a sign or a maximum: the least change to an input that would decide it otherwise.
+    margin: Option<Margin>,
+    /// For a sum down columns: the node in whose store it can be made, and its shader for there.
+    guest: Option<(usize, Shader)>,
 }
 
 impl Node {
@@ -43,7 +49,7 @@ struct Storage {
     element: Element,
     /// The node that makes it. Without one, it keeps its contents from step to step.
     producer: Option<usize>,
-    /// One copy serves all models.
+    /// One copy serves all models: it is a shared input, or is made from nothing else.
     shared: bool,
     /// The pack that it is a slice of, and its offset there.
     within: Option<(usize, usize)>,
@@ -148,8 +154,10 @@ impl Tape {
         let (name, ports) = (&shader.name, (shader.inputs.len(), shader.outputs.len()));
         assert!(ports == (I, O), "`{name}` has {ports:?} inputs and outputs, and was given {:?}", (I, O));
         let outputs = outputs.map(|shape| self.allocate(shape, Element::Float, Some(self.nodes.len())));
+        let shared = I > 0 && inputs.iter().all(|input| self.tensors[input.id].shared);
+        outputs.iter().for_each(|output| self.tensors[output.id].shared = shared);
         let reference = Box::new(move |values: &[&[f64]]| reference(std::array::from_fn(|port| values[port])).into());
-        self.nodes.push(Node { shader, inputs: inputs.into(), outputs: outputs.into(), reference, held: None });
+        self.nodes.push(Node { shader, inputs: inputs.into(), outputs: outputs.into(), reference, held: None, margin: None, guest: None });
         outputs
     }
 
@@ -179,6 +187,11 @@ impl Tape {
     /// Says how the last operation behaves when something that its gradient treats as constant is held so.
     fn hold(&mut self, held: impl Fn(&[&[f64]], &[&[f64]], &[&[f64]]) -> Vec<Vec<f64>> + 'static) {
         self.nodes.last_mut().expect("an operation was just recorded").held = Some(Box::new(held));
+    }
+
+    /// Says how narrowly the last operation makes its choices.
+    fn decides(&mut self, margin: impl Fn(&[f64]) -> f64 + 'static) {
+        self.nodes.last_mut().expect("an operation was just recorded").margin = Some(Box::new(margin));
     }
 
     /// Gives `output` its gradient rule, which records the operations that turn the output's

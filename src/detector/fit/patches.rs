@@ -4,14 +4,11 @@ use anyhow::{Result, ensure};
 
 use super::Fitting;
 use crate::{
-    detector::{Signal, graph, spots, template::Template},
+    detector::{Signal, losses, spots, template::Template},
     methods::{Method, Phase, Spot},
     nn::{Feed, Network, rng},
     tape::Tensor,
 };
-
-/// The cross-entropy of a cell, against a loss that is counted in nats for a whole patch.
-const DEFECT_WEIGHT: f64 = 1000.0;
 
 impl Fitting<'_, '_> {
     /// ss-gVAE on patches. The default adds synthetic defects as outliers, and a head that finds their cells.
@@ -27,15 +24,7 @@ impl Fitting<'_, '_> {
             self.learner.outliers = self.defects()?;
             return self.three_stages(self.store, &budget, Default::default());
         }
-        let loss = |network: &mut Network, feed: Feed, weights: Tensor| {
-            let (feed, cell_labels) = feed.with_blemishes(network, cell);
-            let loss = model.loss(network, feed.windows, feed.labels, weights);
-            let logits = graph::defect_logits(network, loss.encoding.features);
-            let costs = network.cross_entropy(logits, cell_labels);
-            let cost = network.mean(costs);
-            let weighted = network.affine(cost, DEFECT_WEIGHT, 0.0);
-            network.add(loss.total, weighted)
-        };
+        let loss = |network: &mut Network, feed: Feed, weights: Tensor| losses::patches(network, &model, cell, feed, weights);
         let (eta, half) = (budget.etas[0], budget.batch.div_ceil(2));
         let phase = Phase {
             rows: [half, 0],

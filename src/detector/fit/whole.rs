@@ -6,7 +6,7 @@ use super::Fitting;
 use crate::{
     detector::{
         Parts, Signal,
-        graph::{self, TURNS},
+        graph::TURNS, losses,
     },
     methods::{Phase, Spot},
     nn::{Feed, Network},
@@ -40,12 +40,7 @@ impl Fitting<'_, '_> {
     /// Teaches another encoder to find the cells of synthetic defects in whole images.
     fn blemishes(&mut self) -> Result<()> {
         let (model, budget, cell) = (self.design.model, self.budget(), self.design.tiling.cell);
-        let loss = |network: &mut Network, feed: Feed, _: Tensor| {
-            let (feed, cell_labels) = feed.with_blemishes(network, cell);
-            let logits = graph::own_defect_logits(network, &model, feed.windows);
-            let costs = network.cross_entropy(logits, cell_labels);
-            network.mean(costs)
-        };
+        let loss = |network: &mut Network, feed: Feed, _: Tensor| losses::blemishes(network, &model, cell, feed);
         let batch = budget.batch.div_ceil(4);
         self.train(&Phase { batch, rows: [batch / 2, 0], ..budget.phase("synthetic defects", &model, &loss) })
     }
@@ -53,17 +48,7 @@ impl Fitting<'_, '_> {
     /// Teaches a second encoder which way an image was turned, and keeps it if images that it has not seen show that this can be told.
     fn rotation(&mut self) -> Result<()> {
         let (model, budget) = (self.design.model, self.budget());
-        let loss = |network: &mut Network, feed: Feed, _: Tensor| {
-            let logits = graph::rotation_logits(network, &model, feed.windows);
-            let (turns, outliers) =
-                (network.turn_labels(feed.labels.len()), network.spread(feed.labels, [logits.batch()]));
-            // An outlier's class is the extra one, however it is turned.
-            let to_extra = network.affine(turns, -1.0, TURNS as f64);
-            let shift = network.multiply(outliers, to_extra);
-            let classes = network.add(turns, shift);
-            let costs = network.cross_entropy(logits, classes);
-            network.mean(costs)
-        };
+        let loss = |network: &mut Network, feed: Feed, _: Tensor| losses::rotation(network, &model, feed);
         let batch = budget.batch.div_ceil(TURNS);
         self.train(&Phase { batch, rows: [0, batch / 8], ..budget.phase("rotation", &model, &loss) })?;
         let held_out = if self.split.validation.is_empty() { &self.split.calibration } else { &self.split.validation };

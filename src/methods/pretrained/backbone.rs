@@ -6,8 +6,9 @@ use super::Pretrained;
 use crate::{
     data::{Image, ImageStore, Tiling},
     methods::{Session, Spot},
-    nn::{Array, Depth, Predictor, Weights},
+    nn::{Array, Depth, Network, Predictor, Weights},
     progress::Progress,
+    tape::Tensor,
 };
 
 /// Turns images into smaller images of features.
@@ -19,10 +20,22 @@ pub struct Backbone {
 impl Backbone {
     /// For working images with this many channels.
     pub fn new(session: &Session<'_>, tiling: Tiling, channels: usize, weights: &Weights) -> Result<Self> {
-        let mut network = session.inference();
-        let x = network.input([(512 / tiling.window).pow(2).max(1), tiling.window, tiling.window, channels]);
-        let features = Pretrained::features(&mut network, tiling, x);
+        let (network, [x, features]) = Self::record(session, tiling, channels);
         Ok(Self { predictor: Predictor::new(session.gpu, &network, x, &[features], weights)?, tiling })
+    }
+
+    /// Its network, with the windows and their features.
+    pub(crate) fn record(session: &Session<'_>, tiling: Tiling, channels: usize) -> (Network, [Tensor; 2]) {
+        let parts = (512 / tiling.window).max(1);
+        let mut network = session.inference_in_parts(parts);
+        let x = network.input([parts, tiling.window, tiling.window, channels]);
+        let features = Pretrained::features(&mut network, tiling, x);
+        (network, [x, features])
+    }
+
+    /// What [`Tiling::run`] gives for the features of working images, which never leave the device.
+    pub fn run_into(&mut self, next: (Tiling, &mut Predictor), cells: &[usize], images: &[Image]) -> Result<Vec<Vec<Array>>> {
+        self.tiling.run_both(&mut self.predictor, next, cells, images)
     }
 
     /// The features of working images.

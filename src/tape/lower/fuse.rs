@@ -1,12 +1,13 @@
 //! Fusion. A formula moves into the store of the kernel before it, or into the loads of the one
-//! after it, and the tensor between them never reaches memory.
+//! after it, and the tensor between them never reaches memory. An elementwise shader, or a sum down
+//! columns, can only move into a store.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::{Result, bail};
 
 use super::Lowering;
-use crate::kernels::Shader;
+use crate::kernels::{Form, Shader};
 
 /// Where a node's code runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,6 +95,20 @@ impl Lowering<'_> {
         numbered.collect()
     }
 
+    /// Whether a node's code can be handed each element of an input, as the kernel `root` stores it.
+    fn can_follow(&self, node: usize, port: usize, root: usize) -> bool {
+        let (node, host) = (&self.tape.nodes[node], &self.tape.nodes[root].shader);
+        let (input, output) = (node.inputs[port], node.outputs[0]);
+        let one_by_one = node.shader.follows(port) && !node.shader.inputs[port].repeated;
+        let fits = match node.shader.form {
+            Form::Formula | Form::Permutation => one_by_one && input.len() == output.len(),
+            // A product's store is unrolled, and would repeat so much code many times.
+            Form::Elementwise => one_by_one && input.len() == node.shader.items && host.flops == 0,
+            Form::Kernel => port == 0 && node.guest.as_ref().is_some_and(|(its_host, _)| *its_host == root),
+        };
+        fits && self.tape.tensors[input.id].shared == self.tape.tensors[output.id].shared
+    }
+
     fn place(&self, unfused: &HashSet<usize>) -> HashMap<usize, Place> {
         let nodes = &self.tape.nodes;
         let mut readers = Readers::new();
@@ -120,11 +135,13 @@ impl Lowering<'_> {
                 .map(|input| self.overlapping(input.id).filter_map(|tensor| *ready.get(&tensor)?).max())
                 .collect();
             let mut place = Place::Root;
-            if self.tape.target.fuse && node.shader.is_formula() && !unfused.contains(&index) {
+            let movable = !node.outputs.is_empty() && node.updates().next().is_none();
+            if self.tape.target.fuse && movable && !unfused.contains(&index) {
                 let output = node.outputs[0];
                 let its_readers = readers.get(&output.id).map_or(&[][..], Vec::as_slice);
                 let read_once = matches!(its_readers, &[(reader, port)] if !nodes[reader].shader.inputs[port].repeated);
-                let inline = (node.shader.cheap || read_once)
+                let inline = node.shader.is_formula()
+ && (node.shader.cheap || read_once)
                     && !self.must_store(output.id)
                     && (node.inputs.iter().all(|input| constant(input.id))
                         || its_readers.iter().all(|(reader, _)| epochs[reader] == epochs[&index]));
@@ -132,8 +149,7 @@ impl Lowering<'_> {
                     let (producer, root) = (self.tape.tensors[input.id].producer?, waits[port]?);
                     let others_come_first =
                         waits.iter().enumerate().all(|(other, &wait)| other == port || wait < Some(root));
-                    let fits =
-                        node.shader.follows(port) && !node.shader.inputs[port].repeated && input.len() == output.len();
+                    let fits = self.can_follow(index, port, root);
                     // If the input is stored for other readers anyway, reading it again beats storing this too.
                     let pays = !inline || (readers[&input.id].len() == 1 && !node.shader.cheap);
                     (fits

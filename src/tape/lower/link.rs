@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     gpu::{Binding, Dispatch, Handle, Program},
-    kernels::{Form, Shader, render},
+    kernels::{Form, Shader, is_comment, render},
     tape::{Element, Tensor},
 };
 
@@ -28,7 +28,7 @@ struct Buffer {
     written: bool,
     /// Declared as vec4s. Not if single words are stored: storing one lane of a vector may rewrite the others.
     wide: bool,
-    /// Declared as pairs of 64-bit words. Only if nothing but vec4s is loaded from it.
+    /// Declared as pairs of 64-bit words. Only if nothing but vec4s passes through it.
     paired: bool,
     #[serde(skip)]
     narrow_stores: bool,
@@ -97,6 +97,7 @@ impl<'a> Linker<'a> {
                 }
                 Some(("#enable", name)) => drop(self.enables.insert(name.to_owned())),
                 Some(("#import" | "#shared", _)) => {}
+                _ if is_comment(line) => rest.extend([&line.replace('$', ""), "\n"]),
                 _ => rest.extend([line, "\n"]),
             }
         }
@@ -128,6 +129,11 @@ impl<'a> Linker<'a> {
         let output = |port: &str| instance.shader.outputs.iter().position(|p| p == port).map(|at| outputs[at].id);
         if name == "V" {
             String::from(if wide { "vec4f" } else { "f32" })
+        } else if name == "end_tally" {
+            let hosted = |node: &&usize| matches!(self.fusion.places[node], Place::Epilogue { root, .. } if root == instance.node);
+            let mut fused = self.batch.iter().flat_map(|group| &group.fused).filter(hosted);
+            let guest = fused.find(|&&node| self.lowering.tape.nodes[node].guest.is_some());
+            guest.map_or_else(|| String::from("no_tally"), |&guest| self.own_name(guest, "end"))
         } else if let Some(tensor) = input(port) {
             self.load(tensor, wide)
         } else if let Some(tensor) = port.strip_prefix("store_").and_then(|port| output(port).or(input(port))) {
@@ -157,7 +163,7 @@ impl<'a> Linker<'a> {
         });
         let buffer = &mut self.buffers[index];
         buffer.written |= store;
-        buffer.paired &= wide && !store;
+        buffer.paired &= wide;
         buffer.narrow_stores |= store && !wide;
         buffer.wide = (buffer.wide || wide) && !buffer.narrow_stores;
         context! { buffer => index, offset, bytes, stride => self.lowering.stride(owner) }
@@ -167,8 +173,7 @@ impl<'a> Linker<'a> {
     fn index_functions(&mut self, instance: Instance<'a>) {
         let name = self.own_name(instance.node, "source");
         if self.defined.insert(name) {
-            let functions = self.resolve(instance, &instance.shader.body);
-            self.code.push(functions);
+            self.define(instance);
         }
     }
 
@@ -180,7 +185,7 @@ impl<'a> Linker<'a> {
         let computed_here = |&node: &usize| {
             self.fusion.places[&node] == Place::Inline || self.batch.iter().any(|group| group.root == node)
         };
-        let (mut body, mut scalar, mut slot) = (None, None, None);
+        let (mut preface, mut body, mut scalar, mut slot) = (String::new(), None, None, None);
         match self.lowering.tape.tensors[tensor].producer.filter(computed_here).map(|node| self.instance(node, wide)) {
             None => slot = Some(self.slot(tensor, wide, false)),
             Some(formula) if wide && !formula.shader.vector => scalar = Some(self.load(tensor, false)),
@@ -188,9 +193,12 @@ impl<'a> Linker<'a> {
                 self.index_functions(formula);
                 body = Some(self.resolve(formula, &format!("return ${}($source(i));", formula.shader.inputs[0].name)));
             }
-            Some(formula) => body = Some(self.resolve(formula, &formula.shader.body)),
+            Some(formula) => {
+preface = self.preface(formula.shader);
+body = Some(self.resolve(formula, &formula.shader.body));
+}
         }
-        self.loads.push(context! { name => name.as_str(), wide, element => self.element(tensor), body, scalar, slot });
+        self.loads.push(context! { name => name.as_str(), wide, element => self.element(tensor), preface, body, scalar, slot });
         name
     }
 
@@ -201,7 +209,9 @@ impl<'a> Linker<'a> {
         }
         let mut followers = Vec::new();
         for &node in self.batch.iter().flat_map(|group| &group.fused) {
-            let formula = self.instance(node, wide && self.lowering.tape.nodes[node].shader.vector);
+            let recorded = &self.lowering.tape.nodes[node];
+            let shader = recorded.guest.as_ref().map_or(&recorded.shader, |(_, hosted)| hosted);
+            let formula = Instance { shader, ..self.instance(node, wide && shader.vector) };
             if let Place::Epilogue { port, .. } = self.fusion.places[&node]
                 && formula.inputs[port].id == tensor
             {
@@ -213,10 +223,16 @@ impl<'a> Linker<'a> {
         name
     }
 
-    /// Defines the function that is handed an element of input `port`, and stores the formula's result.
+    /// Defines the function that is handed an element of input `port`, and stores what follows from it.
     fn epilogue(&mut self, formula: Instance<'a>, port: usize) -> String {
         let output = self.lowering.tape.nodes[formula.node].outputs[0].id;
         let (name, new) = self.function("make", output, formula.wide);
+        if formula.shader.form == Form::Kernel {
+            if new {
+                self.define(formula);
+            }
+            return self.own_name(formula.node, "take");
+        }
         if !new {
             return name;
         }
@@ -228,10 +244,24 @@ impl<'a> Linker<'a> {
             let held = formula.shader.body.replace(&format!("${}(i)", formula.shader.inputs[port].name), "held");
             body = Some(self.resolve(formula, &held));
         }
-        let (store, element) = (self.store(output, formula.wide), self.element(output));
-        self.epilogues
-            .push(context! { name => name.as_str(), wide => formula.wide, element, store, body, destination });
+        let store = formula.shader.is_formula().then(|| self.store(output, formula.wide));
+        let (element, preface) = (self.element(formula.inputs[port].id), self.preface(formula.shader));
+        self.epilogues.push(
+            context! { name => name.as_str(), wide => formula.wide, element, preface, store, body, destination },
+        );
         name
+    }
+
+    /// The lines of a shader's preface that the module does not have yet.
+    fn preface(&mut self, shader: &Shader) -> String {
+        shader.preface.split_inclusive('\n').filter(|&line| self.defined.insert(line.to_owned())).collect()
+    }
+
+    /// Adds the functions that make up a shader's body.
+    fn define(&mut self, instance: Instance<'a>) {
+        let preface = self.preface(instance.shader);
+        let functions = self.resolve(instance, &instance.shader.body);
+        self.code.push(preface + &functions);
     }
 
     /// Adds a kernel and returns the name of its entry.
@@ -239,8 +269,7 @@ impl<'a> Linker<'a> {
         let root = &self.lowering.tape.nodes[group.root];
         let inputs = if root.shader.is_formula() { &root.outputs } else { &root.inputs };
         let instance = Instance { node: group.root, shader: &group.kernel, inputs, wide: group.kernel.vector };
-        let code = self.resolve(instance, &group.kernel.body);
-        self.code.push(code);
+        self.define(instance);
         self.own_name(group.root, "main")
     }
 }
@@ -266,32 +295,45 @@ pub(super) fn dispatch(lowering: &Lowering<'_>, fusion: &Fusion, program: &Progr
     let (seen, defined, buffers, loads, stores, epilogues, code, enables) = Default::default();
     let mut linker =
         Linker { lowering, fusion, batch, seen, defined, buffers, loads, stores, epilogues, code, enables };
+    let copies = |group: &Group| if lowering.is_shared(group) { 1 } else { lowering.models as u64 };
+    let total = |count: &dyn Fn(&Group) -> u64| batch.iter().map(|group| count(group) * copies(group)).sum::<u64>();
+    let words = |group: &Group| group.reads.iter().chain(&group.writes).map(|&tensor| lowering.tape.tensors[tensor].words()).sum::<usize>();
+    let mut dispatch = Dispatch {
+        label: batch.iter().map(|group| group.kernel.name.as_str()).collect::<Vec<_>>().join(" | "),
+        details: batch.iter().map(|group| describe(lowering, fusion, group)).collect(),
+        source: String::new(),
+        bindings: Vec::new(),
+        grid: [0; 3],
+        slices: 1,
+        flops: total(&|group| group.kernel.flops),
+        bytes: total(&|group| 4 * words(group) as u64),
+        partial_bytes: total(&|group| 4 * group.kernel.partial_words as u64),
+    };
+
     let (mut kernels, mut end) = (Vec::new(), 0);
     for group in batch {
         let start = end;
         end += group.kernel.items;
-        kernels.push(context! { name => linker.kernel(group), start, end });
+        let once = lowering.is_shared(group) && lowering.models > 1;
+        kernels.push(context! { name => linker.kernel(group), start, end, once });
     }
-    let grid_height = end.div_ceil(lowering.tape.target.capabilities.limits.groups);
-    let grid_width = end.div_ceil(grid_height);
+    let limits = lowering.tape.target.capabilities.limits;
+    let in_slice = end.div_ceil(dispatch.work().div_ceil(limits.submit_work).max(1) as usize);
+    let grid_height = in_slice.div_ceil(limits.groups);
+    let grid_width = in_slice.div_ceil(grid_height);
+    dispatch.grid = [grid_width, grid_height, lowering.models].map(|count| count as u32);
+    dispatch.slices = end.div_ceil(grid_width * grid_height) as u32;
     let bindings = linker.buffers.iter().flat_map(|bound| {
-        program.slots[&Handle(bound.owner)].pages.iter().map(|&buffer| Binding { buffer, written: bound.written })
+        program.slots[&Handle(bound.owner)].pages.iter().map(|&page| Binding { page, written: bound.written })
     });
-    let bindings = bindings.collect();
+    dispatch.bindings = bindings.collect();
     let constants = context! {
-        subgroups => batch.iter().any(|group| group.kernel.body.contains("subgroup_")),
+        details => Serde(&dispatch.details), sliced => dispatch.slices > 1, bindings => dispatch.bindings.len(),
+        subgroups => batch.iter().flat_map(|group| group.kernel.code()).any(|line| line.contains("subgroup_")),
+        no_tally => linker.code.iter().any(|code| code.contains("no_tally")),
         shared => Serde(shared_arrays(batch)), buffers => Serde(&linker.buffers), enables => Serde(&linker.enables),
         loads => linker.loads, stores => linker.stores, epilogues => linker.epilogues, code => linker.code,
         threads => batch[0].kernel.threads, page_words => program.page_words, kernels, grid_width,
     };
-    let touched = batch.iter().flat_map(|group| group.reads.iter().chain(&group.writes));
-    Dispatch {
-        label: batch.iter().map(|group| group.kernel.name.as_str()).collect::<Vec<_>>().join(" | "),
-        details: batch.iter().map(|group| describe(lowering, fusion, group)).collect(),
-        source: render("module", include_str!("../../../shaders/module.wgsl"), constants),
-        bindings,
-        grid: [grid_width, grid_height, lowering.models].map(|count| count as u32),
-        flops: batch.iter().map(|group| group.kernel.flops).sum::<u64>() * lowering.models as u64,
-        bytes: touched.map(|&tensor| 4 * (lowering.tape.tensors[tensor].words() * lowering.models) as u64).sum(),
-    }
+    Dispatch { source: render("module", include_str!("../../../shaders/module.wgsl"), constants), ..dispatch }
 }

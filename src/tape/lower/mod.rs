@@ -42,6 +42,11 @@ impl Lowering<'_> {
         self.words(owner).div_ceil(self.tape.target.capabilities.limits.page_words)
     }
 
+    /// Whether all models have the same results from a kernel, so that only the first runs it.
+    fn is_shared(&self, group: &fuse::Group) -> bool {
+        self.tape.nodes[group.root].outputs.first().is_some_and(|output| self.tape.tensors[output.id].shared)
+    }
+
     /// The tensors whose memory overlaps this one's: itself, and its slices if it is a pack.
     fn overlapping(&self, tensor: usize) -> impl Iterator<Item = usize> {
         self.tape.tensors[tensor].members.iter().copied().chain([tensor])

@@ -8,6 +8,9 @@ use super::{Lowering, fuse::Group};
 /// How far ahead a kernel may be pulled. One that runs early holds its output's memory for longer.
 const LOOKAHEAD: usize = 6;
 
+/// A CPU is full with any kernel that writes more than this, and running one early would only take memory.
+const MOST_WORDS_EARLY_ON_CPU: usize = 1 << 18;
+
 /// The workgroup arrays that kernels declare, by name: element type and length. Kernels in a dispatch overlay them.
 pub(super) fn shared_arrays<'a>(groups: &[&'a Group]) -> BTreeMap<&'a str, (&'a str, usize)> {
     let mut arrays = BTreeMap::new();
@@ -40,12 +43,17 @@ impl Lowering<'_> {
             "f32" | "u32" | "i32" => 4 * len,
             _ => 16 * len,
         };
-        let any_uses = |name: &str| groups.iter().any(|group| group.kernel.body.contains(name));
+        let any_uses = |name: &str| groups.iter().any(|group| group.kernel.code().any(|line| line.contains(name)));
         groups.iter().all(|group| group.kernel.threads == groups[0].kernel.threads)
             && self.bindings(groups.iter().copied()) <= limits.bindings
             && shared_arrays(groups).values().map(bytes).sum::<usize>() <= limits.shared_bytes
             // An NVIDIA driver crashes on a module that has both.
             && !(any_uses("coopMultiplyAdd") && (any_uses("subgroupAdd") || any_uses("subgroupMin")))
+    }
+
+    fn may_run_early(&self, group: &Group) -> bool {
+        let (target, words) = (&self.tape.target, group.writes.iter().map(|&tensor| self.tape.tensors[tensor].words()));
+        target.fuse && target.share_dispatches && !(target.capabilities.software && words.sum::<usize>() > MOST_WORDS_EARLY_ON_CPU)
     }
 
     /// Takes the groups in order, adding to each the later ones that are ready and fit.
@@ -59,7 +67,7 @@ impl Lowering<'_> {
                 .enumerate()
                 .skip(1)
                 .take(LOOKAHEAD)
-                .filter(|_| self.tape.target.fuse && self.tape.target.share_dispatches)
+                .filter(|(_, group)| self.may_run_early(group))
             {
                 if !waiting[..position].iter().rev().any(|earlier| self.conflict(earlier, group)) {
                     batch.push(group);

@@ -1,12 +1,9 @@
 //! Batch normalisation.
 
-use super::in_fours;
+use super::{in_fours, tally::Tallies};
 use crate::{
-    kernels::{reduce::Columns, shader},
-    reference::{
-        batch_norm::{self, EPSILON, MOMENTUM},
-        reduce::{as_parts, sum_columns},
-    },
+    kernels::{Shader, reduce::Columns, shader},
+    reference::batch_norm::{self, EPSILON, MOMENTUM},
     tape::{Tape, Tensor},
 };
 
@@ -21,6 +18,11 @@ fn check_pairs(x: Tensor, pairs: [Tensor; 2]) {
     }
 }
 
+fn stage(entry: &str, tallies: Tallies) -> Shader {
+    let Tallies { tiling, parts, width, hosted } = tallies;
+    shader!("batch_norm", entry, tiling => tiling.constants(), parts, width, hosted, epsilon => EPSILON, momentum => MOMENTUM)
+}
+
 impl Tape {
     /// Normalises each channel by the batch's statistics, and updates `running` (means, then
     /// variances). `affine` is the gains, then the shifts.
@@ -28,32 +30,31 @@ impl Tape {
         check_pairs(x, [affine, running]);
         let channels = x.channels();
         let tiling = Columns::new(&self.target, x.as_rows().batch(), channels);
-        let shader = move |entry| {
-            tiling.launch(
-                shader!("batch_norm", entry, tiling => tiling.constants(), epsilon => EPSILON, momentum => MOMENTUM),
-            )
-        };
-        let (partial, total) = ([tiling.parts, 2, channels], move |parts: &[f64]| sum_columns(parts, 2 * channels));
-        let moments = self.apply(shader("batch_moments"), [x], partial, move |[x]| {
-            as_parts(batch_norm::moments(x, channels), tiling.parts)
-        });
+        let (moments, tallies) =
+            self.tally(tiling, [x], |tallies| stage("batch_moments", tallies), move |[x]| batch_norm::moments(x, channels));
         let [y, statistics] = self.record(
-            shader("batch_norm"),
+            tiling.launch(stage("batch_norm", tallies)),
             [x, moments, affine, running],
             [x.shape, affine.shape],
-            move |[x, moments, affine, running]| batch_norm::forward(x, &total(moments), affine, running),
+            move |[x, moments, affine, running]| batch_norm::forward(x, &moments[..2 * channels], affine, running),
         );
         self.backward(y, move |tape, dy| {
-            let sums =
-                tape.apply(shader("batch_norm_sums"), [dy, x, statistics], partial, move |[dy, x, statistics]| {
-                    as_parts(batch_norm::affine_gradient(dy, x, statistics), tiling.parts)
-                });
-            let inputs = [dy, x, statistics, sums, affine];
-            let dx =
-                tape.apply(shader("batch_norm_backward"), inputs, x.shape, move |[dy, x, statistics, sums, affine]| {
-                    batch_norm::backward(dy, x, statistics, &total(sums), affine)
-                });
-            [(x, dx), (affine, tape.sum_parts(sums, affine.shape))]
+            let (sums, tallies) = tape.tally(
+                tiling,
+                [dy, x, statistics],
+                |tallies| stage("batch_norm_sums", tallies),
+                |[dy, x, statistics]| batch_norm::affine_gradient(dy, x, statistics),
+            );
+            let [dx, d_affine] = tape.record(
+                tiling.launch(stage("batch_norm_backward", tallies)),
+                [dy, x, statistics, sums, affine],
+                [x.shape, affine.shape],
+                move |[dy, x, statistics, sums, affine]| {
+                    let sums = &sums[..2 * channels];
+                    [batch_norm::backward(dy, x, statistics, sums, affine), sums.to_vec()]
+                },
+            );
+            [(x, dx), (affine, d_affine)]
         })
     }
 

@@ -1,17 +1,17 @@
-//! Convolution and dense layers, and the two rewrites that make convolution cheaper.
+//! Convolution and dense layers, and the rewrites that make convolution cheaper.
 
 use super::{Origin, in_fours};
 use crate::{
     kernels::{
         gemm::{Gemm, Product},
-        shader,
+        Precision, shader, winograd,
     },
     reference::{
-        conv::{Conv, flip_filter, fold_filter, fold_filter_backward, folded_size},
+        conv::{Conv, fold_filter, fold_filter_backward, folded_size},
         pool::Window,
         reduce::as_parts,
     },
-    tape::{Tape, Tensor},
+    tape::{Shape, Tape, Tensor},
 };
 
 impl Tape {
@@ -31,7 +31,13 @@ impl Tape {
         {
             return self.conv_of_upsampled(small, w);
         }
-        let y = self.product(Gemm { conv, product: Product::Forward }, x, w);
+        // A pixel of three channels takes three loads, and one of four takes one.
+        if self.target.fuse && inputs == 3 && size > 1 {
+            let taps = self.pad_columns(w.reshape([size * size, 3 * outputs]), 0, 4 * outputs);
+            let widened = self.widen_colour(x);
+            return self.conv(widened, taps.reshape([size, size, 4, outputs]), stride, padding);
+        }
+        let y = self.convolve(Gemm::new(conv, Product::Forward), x, w);
         self.origins.insert(y, Origin::Convolved { x, w, conv });
         self.backward(y, move |tape, dy| tape.conv_backward(conv, x, w, dy))
     }
@@ -41,6 +47,30 @@ impl Tape {
         let (batch, inputs, outputs) = (x.batch(), x.len() / x.batch(), w.channels());
         assert!(w.shape.dims() == [inputs, outputs], "a matrix {} does not fit rows {}", w.shape, x.shape);
         self.conv(x.reshape([batch, 1, 1, inputs]), w.reshape([1, 1, inputs, outputs]), 1, 0).flatten()
+    }
+
+    /// The least of each row of `dense(x, w) + bias`, which is not stored. It has no gradient.
+    pub fn least_of_dense(&mut self, x: Tensor, w: Tensor, bias: Tensor) -> Tensor {
+        let (rows, columns) = (x.batch(), w.channels());
+        let gemm = Gemm::new(Conv::dense(rows, x.len() / rows, columns), Product::Nearest);
+        // This also checks the shapes. Lowering drops it unless it is used.
+        let products = self.dense(x, w);
+        let biased = self.add_bias(products, bias);
+        let fusable = gemm.has_short_sums() && in_fours(columns) && gemm.variant(&self.target).precision() == Precision::F32;
+        if !(self.target.fuse && fusable) {
+            return self.min_rows(biased);
+        }
+        let (shader, minima) = gemm.shader(&self.target);
+        let partial = self.apply(shader, [x, w, bias], [rows, minima], move |[x, w, bias]| {
+            let least = |row: &[f64]| row.iter().zip(bias).map(|(sum, bias)| sum + bias).fold(f64::MAX, f64::min);
+            gemm.reference(x, w).chunks(columns).flat_map(|row| vec![least(row); minima]).collect()
+        });
+        self.min_rows(partial)
+    }
+
+    /// A forward or pooled product, by the cheaper method.
+    fn convolve(&mut self, gemm: Gemm, x: Tensor, w: Tensor) -> Tensor {
+        if winograd::pays(&[gemm], &self.target) { self.winograd(gemm, x, w) } else { self.product(gemm, x, w) }
     }
 
     /// One bare matrix product of x with a filter, or with an output's gradient. It has no gradient.
@@ -53,11 +83,9 @@ impl Tape {
                 Window::HALVE.max(&conv.forward(x, w), conv.output())
             })[0];
         }
-        let forward = gemm.product == Product::Forward;
-        let shape = if forward { conv.output() } else { conv.filter() };
-        let partial = self.apply(shader, [x, b], [splits, shape.iter().product()], move |[x, b]| {
-            as_parts(if forward { conv.forward(x, b) } else { conv.weight_gradient(x, b) }, splits)
-        });
+        let shape = if gemm.product == Product::WeightGradient { conv.filter() } else { conv.output() };
+        let shape = Shape::from(shape).with(0, gemm.stack * shape[0]);
+        let partial = self.apply(shader, [x, b], [splits, shape.len()], move |[x, b]| as_parts(gemm.reference(x, b), splits));
         self.sum_parts(partial, shape)
     }
 
@@ -68,13 +96,15 @@ impl Tape {
 
     /// The data gradient is itself a convolution: of the output's gradient with the flipped filter.
     fn conv_backward(&mut self, conv: Conv, x: Tensor, w: Tensor, dy: Tensor) -> [(Tensor, Tensor); 2] {
-        let Conv { inputs, outputs, size, stride, .. } = conv;
-        let shader = shader!("filter", "flip_filter", size, inputs, outputs);
-        let flipped = self.apply(shader, [w], [size, size, outputs, inputs], move |[w]| flip_filter(w, conv.filter()));
-        let back = conv.reversed();
-        let dense = if stride == 1 { dy } else { self.dilate(dy, stride, [back.height, back.width]) };
-        let dx = self.product(Gemm { conv: back, product: Product::Forward }, dense, flipped);
-        [(x, dx), (w, self.product(Gemm { conv, product: Product::WeightGradient }, x, dy))]
+        let [_, by_data, by_weights] = Gemm::directions(&conv);
+        let [dx, dw] = if conv.stride == 1 && winograd::pays(&[by_data, by_weights], &self.target) {
+            self.winograd_backward(conv, x, w, dy)
+        } else {
+            let size = [by_data.conv.height, by_data.conv.width];
+            let dense = if conv.stride == 1 { dy } else { self.dilate(dy, conv.stride, size) };
+            [self.product(by_data, dense, w), self.product(by_weights, x, dy)]
+        };
+        [(x, dx), (w, dw)]
     }
 
     /// Upsampling then a 5 x 5 convolution is four 3 x 3 convolutions of the small image: 2.8 times less work.
@@ -104,8 +134,8 @@ impl Tape {
     /// Pools in the store of the convolution that makes `y`, if there is one. Its full output is then never needed.
     pub(super) fn pool_in_conv(&mut self, y: Tensor) -> Option<Tensor> {
         let &Origin::Convolved { x, w, conv } = self.origins.get(&y).filter(|_| self.target.fuse)? else { return None };
-        let gemm = Some(Gemm { conv, product: Product::Pooled }).filter(Gemm::can_pool)?;
-        let pooled = self.product(gemm, x, w);
+        let gemm = Some(Gemm::new(conv, Product::Pooled)).filter(Gemm::has_short_sums)?;
+        let pooled = self.convolve(gemm, x, w);
         let choice = self.nodes.last()?.outputs[1];
         Some(self.backward(pooled, move |tape, d| {
             let dy = tape.max_pool_backward(d, choice, Window::HALVE, conv.output());

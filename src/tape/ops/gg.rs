@@ -29,12 +29,16 @@ impl Tape {
             Gg::all(heads, channels).iter().zip(x).map(|(gg, &x)| gg.log_density(x)).collect()
         });
         self.backward(y, move |tape, dy| {
-            let shader = shader!("gg", "gg_log_density_backward", channels).over(x.len());
-            let [dx, dheads] = tape.record(shader, [dy, x, heads], [x.shape, heads.shape], move |[dy, x, heads]| {
+            let gradients = move |[dy, x, heads]: [&[f64]; 3]| -> Vec<_> {
                 let gradient = |(i, gg): (usize, Gg)| gg.log_density_gradient(x[i]).map(|slope| slope * dy[i]);
-                let gradients: Vec<_> = Gg::all(heads, channels).into_iter().enumerate().map(gradient).collect();
-                [gradients.iter().map(|gradient| -gradient[0]).collect(), to_heads(&gradients, channels)]
+                Gg::all(heads, channels).into_iter().enumerate().map(gradient).collect()
+            };
+            // Two operations, so that what needs only the gradient of x need not wait for the other.
+            let dx = tape.apply(shader!("gg", "gg_log_density_slope", channels), [dy, x, heads], x.shape, move |inputs| {
+                gradients(inputs).iter().map(|gradient| -gradient[0]).collect()
             });
+            let shader = shader!("gg", "gg_log_density_backward", channels).over(x.len());
+            let dheads = tape.apply(shader, [dy, x, heads], heads.shape, move |inputs| to_heads(&gradients(inputs), channels));
             [(x, dx), (heads, dheads)]
         })
     }

@@ -56,13 +56,22 @@ impl Tape {
         self.backward(y, move |tape, dy| [(x, tape.pad_columns(dy, start, whole))])
     }
 
-    fn pad_columns(&mut self, x: Tensor, start: usize, whole: usize) -> Tensor {
+    pub(super) fn pad_columns(&mut self, x: Tensor, start: usize, whole: usize) -> Tensor {
         let kept = x.channels();
         let shader = shader!("layout", "pad_columns", whole, start, kept).vector(in_fours(whole | start | kept));
         let y = self.apply(shader, [x], x.shape.with_channels(whole), move |[x]| {
             x.chunks(kept).flat_map(|row| [&vec![0.0; start], row, &vec![0.0; whole - start - kept]].concat()).collect()
         });
         self.backward(y, move |tape, dy| [(x, tape.columns(dy, start..start + kept))])
+    }
+
+    /// Colour images with a fourth channel of zeros.
+    pub(super) fn widen_colour(&mut self, x: Tensor) -> Tensor {
+        let shader = shader!("layout", "widen_colour").over(x.len());
+        let y = self.apply(shader, [x], x.shape.with_channels(4), |[x]| {
+            x.chunks(3).flat_map(|pixel| [pixel, &[0.0]].concat()).collect()
+        });
+        self.backward(y, move |tape, dy| [(x, tape.columns(dy, 0..3))])
     }
 
     /// The channels of a, then those of b.

@@ -8,6 +8,8 @@ mod loss;
 mod pointwise;
 mod pool;
 mod reduce;
+mod tally;
+mod winograd;
 
 use super::Tensor;
 use crate::reference::conv::Conv;

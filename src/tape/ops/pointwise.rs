@@ -82,6 +82,7 @@ impl Tape {
         assert!(slope >= 0.0, "the gradient takes the sign from the output, so the slope cannot be {slope}");
         let gain = move |x: f64| if x > 0.0 { 1.0 } else { slope };
         let y = self.pointwise(shader!("pointwise", "leaky_relu", slope).vector(true), [x], move |[x]| x * gain(x));
+        self.decides(|x| x.iter().fold(f64::INFINITY, |least, x| x.abs().min(least)));
         self.backward(y, move |tape, dy| {
             let shader = shader!("pointwise", "leaky_relu_backward", slope).vector(true);
             [(x, tape.pointwise(shader, [dy, y], move |[dy, y]| dy * gain(y)))]

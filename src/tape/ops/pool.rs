@@ -31,7 +31,13 @@ impl Tape {
         let output = window.output(input);
         let shader = shader.over(output.iter().product());
         let [y, choice] = self.record(shader, [x], [output.into(); 2], move |[x]| window.max(x, input));
+        self.decides(move |x| window.narrowest_win(x, input));
         self.backward(y, move |tape, dy| [(x, tape.max_pool_backward(dy, choice, window, input))])
+    }
+
+    fn stores_in_fours(&self, node: usize) -> bool {
+        let recorded = &self.nodes[node];
+        in_fours(recorded.outputs[0].channels()) && (recorded.shader.vector || self.gemms.contains_key(&node))
     }
 
     pub(super) fn max_pool_backward(
@@ -41,11 +47,15 @@ impl Tape {
         window: Window,
         input: [usize; 4],
     ) -> Tensor {
-        if in_fours(choice.channels()) {
+        if self.tensors[choice.id].producer.is_some_and(|maker| self.stores_in_fours(maker)) {
             // The choices wait in memory through the whole forward pass, and each is a small number.
             self.tensors[choice.id].element = Element::Byte;
         }
-        let shader = pool_shader("max_pool_backward", window, input);
+        let shader = if window == Window::HALVE && input[1].is_multiple_of(2) && input[2].is_multiple_of(2) {
+            pool_shader("unpool", window, input).over(dy.len())
+        } else {
+            pool_shader("max_pool_backward", window, input)
+        };
         self.apply(shader, [dy, choice], input, move |[dy, choice]| window.max_backward(dy, choice, input))
     }
 

@@ -15,7 +15,8 @@ impl Tape {
         if parts == 1 {
             return partial.reshape(shape);
         }
-        let shader = shader!("reduce", "sum_parts", len, parts).vector(in_fours(len));
+        let together = if self.target.capabilities.software { 1 } else { 8 };
+        let shader = shader!("reduce", "sum_parts", len, parts, together).vector(in_fours(len));
         self.apply(shader, [partial], shape, move |[partial]| sum_columns(partial, len))
     }
 
@@ -25,7 +26,7 @@ impl Tape {
         let tiling = Columns::new(&self.target, rows, channels);
         let shader = tiling.launch(shader!("reduce", "sum_columns", tiling => tiling.constants()));
         let partial = self
-            .apply(shader, [x], [tiling.parts, channels], move |[x]| as_parts(sum_columns(x, channels), tiling.parts));
+            .apply(shader, [x], [tiling.bands, channels], move |[x]| as_parts(sum_columns(x, channels), tiling.bands));
         self.sum_parts(partial, [channels])
     }
 

@@ -1,0 +1,83 @@
+//! The kind and the size of a chip, which decide its default kernels.
+
+use serde::Serialize;
+use wgpu::{AdapterInfo, DeviceType};
+
+const AMD: u32 = 0x1002;
+const INTEL: u32 = 0x8086;
+const NVIDIA: u32 = 0x10de;
+
+/// Chips that want the same kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "kebab-case")]
+pub enum Family {
+    /// AMD up to Vega.
+    Gcn,
+    /// AMD since 2019.
+    Rdna,
+    /// Intel.
+    Intel,
+    /// NVIDIA.
+    Nvidia,
+    /// Apple silicon.
+    Apple,
+    /// Any other GPU.
+    Other,
+    /// A software adapter.
+    Cpu,
+    /// A software adapter on a CPU with AVX-512, which has twice the registers and gathers in one instruction.
+    WideCpu,
+}
+
+impl Family {
+    pub(super) fn of(info: &AdapterInfo) -> Self {
+        // Metal gives no vendor.
+        let named = |word: &str| info.name.contains(word);
+        if info.device_type == DeviceType::Cpu {
+            if has_avx512() { Self::WideCpu } else { Self::Cpu }
+        } else if info.name.starts_with("Apple") {
+            Self::Apple
+        } else if info.vendor == AMD || named("Radeon") {
+            if info.subgroup_min_size == 32 { Self::Rdna } else { Self::Gcn }
+        } else if info.vendor == INTEL || named("Intel") {
+            Self::Intel
+        } else if info.vendor == NVIDIA {
+            Self::Nvidia
+        } else {
+            Self::Other
+        }
+    }
+
+    /// Whether it is a software adapter.
+    pub fn is_software(self) -> bool {
+        matches!(self, Self::Cpu | Self::WideCpu)
+    }
+
+    /// The compute units, multiprocessors or cores of a typical member, for where the driver does not say.
+    pub fn typical_processors(self, discrete: bool) -> usize {
+        match self {
+            // Not this machine's count, or a model's bits would depend on it.
+            Self::Cpu | Self::WideCpu => 4,
+            Self::Intel if discrete => 24,
+            Self::Intel => 6,
+            Self::Gcn | Self::Rdna | Self::Nvidia | Self::Other if discrete => 48,
+            _ => 8,
+        }
+    }
+}
+
+fn has_avx512() -> bool {
+    std::cfg_select! {
+        target_arch = "x86_64" => std::is_x86_feature_detected!("avx512f"),
+        _ => false,
+    }
+}
+
+/// The size of a chip whose driver does not count its processors.
+pub(super) fn estimated_processors(info: &AdapterInfo) -> usize {
+    let family = Family::of(info);
+    let tier = [("Pro", 2), ("Max", 4), ("Ultra", 8)].into_iter().find(|(tier, _)| info.name.ends_with(tier));
+    let multiple = if family == Family::Apple { tier.map_or(1, |(_, multiple)| multiple) } else { 1 };
+    multiple * family.typical_processors(info.device_type == DeviceType::DiscreteGpu)
+}

@@ -1,0 +1,121 @@
+//! The forms of the product's inner loop, their tiles, and which of them each family of chips is given.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    gpu::Family,
+    kernels::{Precision, Target},
+};
+
+/// The workgroup memory that lets a GCN compute unit hold three workgroups, and so each SIMD three waves.
+const GCN_SHARED_BYTES: usize = (64 << 10) / 3;
+
+/// A form of the inner loop, with its tile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "form", rename_all = "snake_case")]
+#[expect(missing_docs, reason = "each variant describes its fields")]
+pub enum Variant {
+    /// Each of eight threads keeps `rows` x `columns` results. With `broadcast` they share their loads of b.
+    Registers { rows: usize, columns: usize, broadcast: bool },
+    /// Each of 256 threads, `across` to a row, keeps `rows` x `columns` results, from slices `depth` deep.
+    Tiles { rows: usize, columns: usize, across: usize, depth: usize },
+    /// Each of `subgroups`, `across` to a row, keeps `rows` x `columns` cooperative matrices of this `side`.
+    Matrices { side: usize, rows: usize, columns: usize, across: usize, subgroups: usize, depth: usize },
+}
+
+impl Variant {
+    /// A workgroup's tile: m, n and the steps of k in a slice.
+    pub(super) fn tile(self) -> [usize; 3] {
+        match self {
+            Self::Registers { rows, columns, .. } => [8 * rows, columns, 4],
+            Self::Tiles { rows, columns, across, depth } => [256 / across * rows, across * columns, depth],
+            Self::Matrices { side, rows, columns, across, subgroups, depth } => {
+                [subgroups / across * rows * side, across * columns * side, depth]
+            }
+        }
+    }
+
+    pub(super) fn threads(self, target: &Target) -> usize {
+        match self {
+            Self::Registers { .. } => 8,
+            Self::Tiles { .. } => 256,
+            Self::Matrices { subgroups, .. } => {
+                subgroups * target.capabilities.subgroup_sizes.map_or(32, |(_, largest)| largest)
+            }
+        }
+    }
+
+    /// An upper bound on its workgroup memory, however its operands are turned.
+    fn shared_bytes(self, target: &Target) -> usize {
+        let ([m, n, depth], tallies) = (self.tile(), crate::kernels::reduce::TALLY_FLOATS * self.threads(target));
+        match self {
+            Self::Registers { .. } => 0,
+            Self::Tiles { .. } => 4 * tallies.max((m + n + 8) * depth),
+            Self::Matrices { side, subgroups, .. } => {
+                2 * (m + n + 16) * (depth + 8) + 4 * tallies.max(subgroups * side * side)
+            }
+        }
+    }
+
+    /// The precision of its operands.
+    pub fn precision(self) -> Precision {
+        if matches!(self, Self::Matrices { .. }) { Precision::F16 } else { Precision::F32 }
+    }
+
+    /// Whether `target` may be given it, at either precision. `scripts/compile-report` shows why the others are not.
+    pub fn suits(self, target: &Target) -> bool {
+        match (self, target.capabilities.family) {
+            // Without a gather instruction each load is a branch for every thread, and a longer loop outgrows the CPU's caches of code.
+            (Self::Registers { rows, columns, broadcast }, Family::Cpu) => rows * columns <= 64 && !broadcast,
+            (Self::Registers { .. }, family) => family == Family::WideCpu,
+            (Self::Tiles { .. }, Family::Cpu | Family::WideCpu) => false,
+            (Self::Tiles { .. }, Family::Rdna | Family::Nvidia) => true,
+            (Self::Tiles { rows, columns, .. }, Family::Gcn) => {
+                rows * columns <= 32 && self.shared_bytes(target) <= GCN_SHARED_BYTES
+            }
+            (Self::Tiles { rows, columns, .. }, _) => rows * columns <= 32,
+            // RDNA3 loads each matrix whole into every lane, which only several uses of it repay.
+            (Self::Matrices { rows, columns, .. }, Family::Rdna) => rows.min(columns) >= 2,
+            (Self::Matrices { .. }, _) => true,
+        }
+    }
+
+    /// Every variant that `target` can run, of all forms and both precisions.
+    pub fn all(target: &Target) -> Vec<Self> {
+        let capabilities = target.capabilities;
+        let mut all = Vec::new();
+        // The broadcast form needs its eight threads to be exactly one subgroup.
+        let broadcasts: &[bool] = if capabilities.subgroup_sizes == Some((8, 8)) { &[false, true] } else { &[false] };
+        for &broadcast in broadcasts {
+            let shapes = [(4, 4), (4, 8), (4, 12), (4, 16), (4, 32), (4, 40), (4, 64), (8, 16)];
+            all.extend(shapes.map(|(rows, columns)| Self::Registers { rows, columns, broadcast }));
+        }
+        for depth in [8, 16] {
+            let shapes = [(8, 8, 16), (8, 4, 16), (4, 4, 16), (8, 4, 8), (4, 4, 8), (4, 4, 4)];
+            all.extend(shapes.map(|(rows, columns, across)| Self::Tiles { rows, columns, across, depth }));
+        }
+        if let (Some(side), Some((_, largest))) = (capabilities.matrix_tile, capabilities.subgroup_sizes) {
+            let subgroups = (256 / largest).clamp(2, 8);
+            for depth in [16, 32] {
+                let shapes = [(2, 4, 2), (2, 2, 2), (2, 2, 1), (1, 2, 2), (1, 2, 1), (1, 1, 1)];
+                all.extend(
+                    shapes.map(|(rows, columns, across)| Self::Matrices { side, rows, columns, across, subgroups, depth }),
+                );
+            }
+        }
+        all.retain(|variant| variant.shared_bytes(target) <= capabilities.limits.shared_bytes);
+        all
+    }
+}
+
+impl std::fmt::Display for Variant {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [m, n, depth] = self.tile();
+        match self {
+            Self::Registers { rows, broadcast: false, .. } => write!(f, "registers {rows}x{n}"),
+            Self::Registers { rows, broadcast: true, .. } => write!(f, "broadcast {rows}x{n}"),
+            Self::Tiles { .. } => write!(f, "tiles {m}x{n}x{depth}"),
+            Self::Matrices { .. } => write!(f, "matrices {m}x{n}x{depth}"),
+        }
+    }
+}
