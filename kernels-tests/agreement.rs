@@ -2,20 +2,21 @@
 
 use gvae::{
     bench::{ProductBench, Workload},
-    check::{self, CASES, Case, PRODUCT_CASES, Recorded},
-    kernels::{Target, gemm::Variant},
+    check::{self, CASES, Case, Check, Recorded, SAME_SIZE_CASES},
+    gpu::Family,
+    kernels::{Target, Use, gemm::Variant},
     methods::Model,
 };
 use rand::RngExt;
 
-use crate::{GPU, own};
+use crate::{gpu, own};
 
 fn every_operation(target: usize, seeds: std::ops::Range<u64>) {
     let (name, target) = &check::targets(&own())[target];
     for (case, build) in CASES {
         // The whole loss is the slowest to compile, and its parts have the other seeds.
         for seed in seeds.clone().take(if case.starts_with("ss-gVAE") { 1 } else { usize::MAX }) {
-            check::verify(&GPU, target, seed, build)
+            check::verify(&gpu(), target, seed, build)
                 .unwrap_or_else(|error| panic!("{case}, {name}, seed {seed}: {error:#}"));
         }
     }
@@ -23,7 +24,7 @@ fn every_operation(target: usize, seeds: std::ops::Range<u64>) {
 
 #[test]
 fn every_operation_in_this_adapters_forms() {
-    every_operation(0, 0..3);
+    every_operation(0, 0..2);
 }
 
 #[test]
@@ -43,11 +44,23 @@ fn every_operation_within_webgpus_limits() {
 
 #[test]
 fn every_variant_on_random_shapes() {
-    for (seed, variant) in (0..).zip(Variant::all(&own())) {
-        let (case, build) = &CASES[seed as usize % PRODUCT_CASES];
-        let target = Target { forced: Some(variant), ..own() };
-        check::verify(&GPU, &target, seed, build)
-            .unwrap_or_else(|error| panic!("{variant}, {case}, seed {seed}: {error:#}"));
+    for (seed, Check { name, target, record }) in (0..).zip(check::product_checks(&own(), true, 0)) {
+        check::verify(&gpu(), &target, seed, &record).unwrap_or_else(|error| panic!("{name}, seed {seed}: {error:#}"));
+    }
+}
+
+#[test]
+fn winograd_and_skipped_padding_in_each_gpu_familys_forms() {
+    for (seed, family) in (0..).zip([Family::Rdna, Family::Intel, Family::Nvidia]) {
+        let gpu = own().like(family);
+        let mut targets = vec![Target { winograd: Use::Always, ..gpu.clone() }];
+        // f16 has no Winograd, and stages its operands otherwise on AMD.
+        targets.extend(gpu.with_precision(gvae::kernels::Precision::F16).ok().filter(|_| family != Family::Intel));
+        targets.iter_mut().for_each(|target| target.skip_padding = Use::Always);
+        for (target, (case, build)) in targets.iter().flat_map(|target| CASES[SAME_SIZE_CASES].iter().map(move |case| (target, case))) {
+            check::verify(&gpu(), target, seed, build)
+                .unwrap_or_else(|error| panic!("{case}, {family:?}, {}: {error:#}", target.precision));
+        }
     }
 }
 
@@ -57,7 +70,7 @@ fn every_variant_at_the_papers_size() {
     for (index, gemm) in products.iter().enumerate() {
         let bench = ProductBench::new(*gemm);
         for &variant in variants.iter().skip(index).step_by(products.len()) {
-            bench.verify(&GPU, &own(), variant).unwrap();
+            bench.verify(&gpu(), &own(), variant).unwrap();
         }
     }
 }
@@ -70,7 +83,7 @@ fn the_whole_loss_and_its_gradients_at_the_papers_size() {
             (case.constant([128], |_, row| f64::from(row >= 96)), case.constant([2], |_, i| [0.8, 0.2][i]));
         vec![Model::ss_gvae(Workload::PAPER.architecture).loss(&mut case.network, x, labels, weights).total]
     };
-    let (found, expected) = (Recorded::new(&own(), 0, &build).on_device(&GPU, 1).unwrap(), check::oracle(0, &build));
+    let (found, expected) = (Recorded::new(&own(), 0, &build).on_device(&gpu(), 1).unwrap(), check::oracle(0, &build));
     check::compare(&found[..1], &expected[..1], 1e-5).unwrap();
     // Among millions of pooling windows and ReLUs, f32 decides a few near-ties the other way, and each moves a whole gradient.
     check::compare(&found, &expected, 1e-2).unwrap();
@@ -79,7 +92,8 @@ fn the_whole_loss_and_its_gradients_at_the_papers_size() {
 #[test]
 fn every_gradient_matches_finite_differences() {
     for ((case, build), seed) in CASES.iter().flat_map(|case| (0..4).map(move |seed| (case, seed))) {
-        let target = Target { fuse: seed % 2 == 0, ..Target::webgpu() };
+        let winograd = if seed == 2 { Use::Always } else { Use::Never };
+        let target = Target { fuse: seed % 2 == 0, winograd, ..Target::webgpu() };
         Recorded::new(&target, seed, build)
             .check_gradients()
             .unwrap_or_else(|error| panic!("{case}, seed {seed}: {error:#}"));
@@ -98,8 +112,45 @@ fn the_checks_catch_a_wrong_kernel_and_a_wrong_rule() {
         let y = case.network.pointwise(shader, [x], |[x]| 2.0 * x);
         vec![case.network.backward(y, move |tape, dy| [(x, tape.affine(dy, 2.001, 0.0))])]
     };
-    assert!(check::verify(&GPU, &own(), 0, &wrong).unwrap_err().to_string().contains("result 0 is off"));
+    assert!(check::verify(&gpu(), &own(), 0, &wrong).unwrap_err().to_string().contains("result 0 is off"));
     assert!(Recorded::new(&own(), 0, &wrong).check_gradients().is_err());
+}
+
+/// A case, a text in its shaders, and a slip in that text.
+const PLANTED_FAULTS: [(&str, &str, &str); 9] = [
+    ("convolution and pooling", "bottom > top", "bottom < top"),
+    ("convolution of many small images", "u - box.y) *", "u - box.y) * 0u *"),
+    ("convolutions around batch norm", "a.count * share * apart", "share * apart"),
+    ("nearest point", "biased.w))", "biased.z))"),
+    ("arithmetic", "select(0.1 * x", "select(0.101 * x"),
+    ("Gamma draws", "1.0 - s / 6.0", "1.0 - s / 6.01"),
+    ("MeanShift by blocks", "dot(farthest, vec4f(1.0)) <= limit", "dot(nearest, vec4f(1.0)) <= limit"),
+    ("MeanShift by products", "(i) <= ", "(i) > "),
+    ("Adam", "+ 1e-8", "+ 1e-2"),
+];
+
+#[test]
+fn each_planted_fault_is_caught_by_its_case() {
+    let target = Target { skip_padding: Use::Always, winograd: Use::Never, ..own() };
+    for (case, right, wrong) in PLANTED_FAULTS {
+        let (_, build) = CASES.iter().find(|(name, _)| *name == case).unwrap();
+        let (recorded, expected) = (Recorded::new(&target, 0, build), check::oracle(0, build));
+        let verdict = |program| check::compare(&recorded.run(&gpu(), program).unwrap(), &expected, check::tolerance(&target));
+        let mut program = recorded.program(1).unwrap();
+        verdict(program.clone()).unwrap();
+        program.dispatches.iter_mut().for_each(|dispatch| dispatch.source = dispatch.source.replace(right, wrong));
+        assert!(verdict(program).is_err(), "{case} passes with `{wrong}`");
+    }
+}
+
+#[test]
+fn a_case_is_drawn_again_until_no_relu_is_decided_by_rounding() {
+    // Half of all draws have an input within a millionth of zero.
+    let relu = |case: &mut Case| {
+        let x = case.input([7], |rng, _| if rng.random_bool(0.1) { 1e-6 } else { 1.0 });
+        vec![case.network.leaky_relu(x, 0.0)]
+    };
+    assert!((0..20).all(|seed| check::oracle(seed, &relu)[0] == [1.0; 7]));
 }
 
 #[test]

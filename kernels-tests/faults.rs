@@ -2,13 +2,13 @@
 
 use gvae::{
     check::{self, CASES, Case},
-    gpu::{Adapter, Capabilities, Checks, Gpu, Limits, Plan},
+    gpu::{Capabilities, Limits, Plan},
     kernels::Target,
     reference::{conv::Conv, gg::Gg},
     tape::Tape,
 };
 
-use crate::{GPU, own, run};
+use crate::{gpu, own, run};
 
 fn limited(limits: Limits) -> Target {
     Target::new(Capabilities { limits, ..own().capabilities })
@@ -31,7 +31,7 @@ fn a_tensor_over_one_binding_and_over_65_535_workgroups() {
 fn a_convolution_whose_tensors_span_pages() {
     let conv = Conv { batch: 3, height: 10, width: 12, inputs: 8, outputs: 12, size: 3, stride: 1, padding: 1 };
     let target = limited(Limits { page_words: 4096, ..Limits::WEBGPU });
-    check::verify(&GPU, &target, 1, &|case: &mut Case| check::convolution(case, conv, true)).unwrap();
+    check::verify(&gpu(), &target, 1, &|case: &mut Case| check::convolution(case, conv, true)).unwrap();
 }
 
 #[test]
@@ -96,15 +96,50 @@ fn many_steps_without_a_read_all_run() {
         gvae::kernels::context! {},
     );
     tape.record(shader.over(1), [count], [], |[n]| [vec![n[0] + 1.0]]);
-    let mut plan = Plan::new(&GPU, tape.lower(&[], 1).unwrap()).unwrap();
+    let mut plan = Plan::new(&gpu(), tape.lower(&[], 1).unwrap()).unwrap();
     plan.run(20_000).unwrap();
     assert_eq!(plan.read::<f32>(count, 0).unwrap(), [20_000.0]);
     assert!(plan.time().unwrap().seconds[0] > 0.0);
 }
 
 #[test]
+fn a_dispatch_too_long_for_one_submit_runs_in_slices() {
+    let (len, target) = (100_003, limited(Limits { submit_work: 1 << 20, ..Limits::WEBGPU }));
+    let x: Vec<f32> = (0..len).map(|i| i as f32).collect();
+    let y = run(&target, [&x], |tape, [x]| {
+        let y = tape.affine(x, 2.0, 1.0);
+        let dispatch = tape.lower(&[y], 1).unwrap().dispatches.remove(0);
+        assert!(dispatch.flops == 0 && dispatch.slices >= 12, "{} slices", dispatch.slices);
+        y
+    });
+    assert!(x.iter().zip(&y).all(|(x, y)| 2.0 * x + 1.0 == *y) && y.len() == len);
+}
+
+#[test]
+fn a_shader_that_does_not_compile_leaves_the_device_usable() {
+    let recorded = check::Recorded::new(&own(), 0, &CASES[1].1);
+    let mut program = recorded.program(1).unwrap();
+    program.dispatches[0].source += "mistake";
+    assert!(recorded.run(&gpu(), program).unwrap_err().to_string().contains("cannot compile"));
+    recorded.on_device(&gpu(), 1).unwrap();
+}
+
+#[test]
+fn moments_made_in_a_products_store_survive_a_large_mean_too() {
+    let x: Vec<f32> = (0..4000).map(|row| 4096.0 + [-0.0625, 0.0625][row % 2]).collect();
+    let halves = [[1.0; 4], [0.0; 4]].concat();
+    let y = run(&own().like(gvae::gpu::Family::Rdna), [&x, &[1.0; 4], &halves, &halves], |tape, [x, w, affine, running]| {
+        let product = tape.dense(x.reshape([4000, 1]), w.reshape([1, 4]));
+        let y = tape.batch_norm(product, affine.reshape([2, 4]), running.reshape([2, 4]));
+        assert!(tape.lower(&[y], 1).unwrap().to_string().contains("stores through batch_moments"));
+        y
+    });
+    assert!(y.iter().all(|y| (y.abs() - 1.0).abs() < 0.01), "{:?}", &y[..8]);
+}
+
+#[test]
 fn a_lost_device_is_an_error() {
-    let gpu = Gpu::open(Adapter::find(None).unwrap(), Checks::On).unwrap();
+    let gpu = gpu();
     let recorded = check::Recorded::new(&own(), 0, &CASES[0].1);
     recorded.on_device(&gpu, 1).unwrap();
     gpu.destroy();

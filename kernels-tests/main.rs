@@ -7,15 +7,17 @@ mod peer;
 mod training;
 mod translation;
 
-use std::sync::LazyLock;
-
 use gvae::{
     gpu::{Adapter, Checks, Gpu, Plan},
     kernels::Target,
     tape::{Tape, Tensor},
 };
 
-static GPU: LazyLock<Gpu> = LazyLock::new(|| Gpu::open(Adapter::find(None).unwrap(), Checks::On).unwrap());
+/// A device for each test, since lavapipe compiles only one shader at a time on each.
+fn gpu() -> Gpu {
+    thread_local!(static GPU: Gpu = Gpu::open(Adapter::find(None).unwrap(), Checks::On).unwrap());
+    GPU.with(Gpu::clone)
+}
 
 /// Records a function of some inputs, runs it once on poisoned memory, and returns its result.
 fn run<const N: usize>(
@@ -26,7 +28,7 @@ fn run<const N: usize>(
     let mut tape = Tape::new(target);
     let tensors = inputs.map(|values| tape.input([values.len()]));
     let output = record(&mut tape, tensors);
-    let mut plan = Plan::new(&GPU, tape.lower(&[output], 1).unwrap()).unwrap();
+    let mut plan = Plan::new(&gpu(), tape.lower(&[output], 1).unwrap()).unwrap();
     tensors.into_iter().zip(inputs).for_each(|(tensor, values)| plan.write(tensor, 0, values));
     plan.poison();
     plan.run(1).unwrap();
@@ -34,5 +36,5 @@ fn run<const N: usize>(
 }
 
 fn own() -> Target {
-    Target::of(&GPU)
+    Target::of(&gpu())
 }

@@ -3,16 +3,19 @@
 use gvae::{
     bench::Workload,
     check::compare,
+    data::{Image, Tiling},
+    gpu::Dispatch,
     kernels::{Precision, Target},
-    nn::{Counts, Init, Mode, Network, Schedule, Trainer, Weights},
+    nn::{Counts, Depth, Init, Mode, Network, Predictor, Schedule, Trainer, Weights},
+    reference::pool::Window,
 };
 
-use crate::{GPU, own};
+use crate::{gpu, own};
 
 const TINY: Workload = Workload::new([1, 16, 4, 4, 8]);
 
 fn trained(target: &Target, models: usize, seed: u64, steps: usize) -> Trainer {
-    let mut trainer = TINY.trainer(&GPU, target, models, seed).unwrap();
+    let mut trainer = TINY.trainer(&gpu(), target, models, seed).unwrap();
     trainer.plan.poison();
     trainer.plan.run(steps).unwrap();
     trainer
@@ -59,7 +62,7 @@ fn regression(target: &Target, gain: f64) -> (Trainer, gvae::tape::Tensor) {
     let squares = network.square(error);
     let mean = network.mean(squares);
     let loss = network.affine(mean, gain, 0.0);
-    let trainer = Trainer::new(&GPU, network, loss, 1).unwrap();
+    let trainer = Trainer::new(&gpu(), network, loss, 1).unwrap();
     trainer.initialise(0, 0, &Weights::new()).unwrap();
     trainer.begin(0, Schedule::cosine(0.1, 150), |_, _| true);
     trainer.plan.write(x, 0, &(0..256).map(|i| f32::from(i % 17 == 0)).collect::<Vec<_>>());
@@ -99,25 +102,52 @@ fn loss_scaling_rescues_f16_from_underflow_and_overflow() {
 }
 
 #[test]
-fn buffers_are_reused_and_the_papers_step_has_few_dispatches() {
+fn the_papers_step_is_within_its_budgets_on_every_vendor() {
     for target in crate::translation::vendors() {
-        let (mut network, _, _, loss) = Workload::PAPER.record(&target);
-        let parameters: Vec<_> =
-            network.variables().iter().filter(|variable| variable.trained).map(|variable| variable.tensor).collect();
-        gvae::nn::Adam::record(&mut network, loss, &parameters);
-        let program = network.lower(&[], 1).unwrap();
-        let writes = program
-            .dispatches
-            .iter()
-            .flat_map(|dispatch| &dispatch.bindings)
-            .filter(|bound| bound.written && program.scratch.contains(&bound.buffer))
-            .count();
-        println!(
-            "{:?}: {} dispatches, {} MiB",
-            target.capabilities.subgroup_sizes,
-            program.dispatches.len(),
-            program.bytes() >> 20
-        );
-        assert!(program.dispatches.len() <= 75 && 3 * program.scratch.len() < 2 * writes, "{program}");
+        let program = crate::translation::step(Workload::PAPER, &target);
+        let total = |count: fn(&Dispatch) -> u64| program.dispatches.iter().map(count).sum::<u64>();
+        assert!(total(|dispatch| dispatch.flops) <= 26_000_000_000, "{program}");
+        assert!(total(|dispatch| dispatch.partial_bytes) <= 40 << 20, "{program}");
+        assert!(program.bytes() <= 110 << 20, "{program}");
+        assert!(target.capabilities.software || program.dispatches.len() <= 48, "{program}");
     }
+}
+
+#[test]
+fn a_predictor_in_parts_gives_a_row_the_same_bits_in_any_company() {
+    let mut network = Network::in_parts(&own(), 3);
+    let x = network.input([2, 4, 4, 4]);
+    let larger = network.upsample(x);
+    let y = network.conv_layer("layer", larger, [3, 1], 4, Init::FanIn);
+    let weights = network.variables().iter().map(|variable| (variable.name.clone(), variable.initial(0))).collect();
+    let mut predictor = Predictor::new(&gpu(), &network, x, &[y], &weights).unwrap();
+    let rows: Vec<f32> = (0..11 * 64).map(|i| (i as f32).sin()).collect();
+    let together = predictor.run(&rows).unwrap().remove(0);
+    assert_eq!(together.shape, [11, 256]);
+    for (row, expected) in rows.chunks(64).zip(together.rows()) {
+        assert_eq!(predictor.run(row).unwrap()[0].values, expected);
+    }
+}
+
+#[test]
+fn features_that_stay_on_the_device_give_what_they_give_through_the_host() {
+    let (tiling, cell) = (Tiling { window: 24, stride: 16, cell: 4 }, Tiling { window: 1, stride: 1, cell: 1 });
+    let mut first = Network::in_parts(&own(), 2);
+    let windows = first.input([2, 24, 24, 1]);
+    let pooled = first.mean_pool(windows, Window::tiling(4));
+    let features = tiling.middle(&mut first, pooled);
+    let mut second = Network::in_parts(&own(), 3);
+    let cells = second.input([5, 1, 1, 1]);
+    let squares = second.square(cells);
+    let [mut first, mut second] = [(&first, windows, features), (&second, cells, squares)]
+        .map(|(network, input, output)| Predictor::new(&gpu(), network, input, &[output], &Weights::new()).unwrap());
+
+    let image = |[height, width]: [usize; 2]| {
+        Image::new([height, width, 1], Depth::F32, &Vec::from_iter((0..height * width).map(|i| (i as f32).sin())))
+    };
+    let images = [[40, 20], [8, 8], [16, 52]].map(image);
+    let maps = tiling.run(&mut first, &[4], &images).unwrap().into_iter().flatten();
+    let maps: Vec<_> = maps.map(|map| Image::new([map.shape[0], map.shape[1], 1], Depth::F32, &map.values)).collect();
+    let through_host = cell.run(&mut second, &[1], &maps).unwrap();
+    assert_eq!(tiling.run_both(&mut first, (cell, &mut second), &[1], &images).unwrap(), through_host);
 }

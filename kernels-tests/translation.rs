@@ -3,7 +3,7 @@
 use gvae::{
     bench::Workload,
     check::{CASES, PRODUCT_CASES, Recorded},
-    gpu::{Capabilities, Limits, Program},
+    gpu::{Capabilities, Family, Limits, Program},
     kernels::{Precision, Target, gemm::Variant},
 };
 use naga::{
@@ -11,29 +11,39 @@ use naga::{
     valid::{self, ValidationFlags, Validator},
 };
 
-fn vendor(software: bool, subgroup_sizes: (usize, usize), matrix_tile: Option<usize>, kibibytes: usize) -> Target {
-    let limits = Limits { shared_bytes: kibibytes << 10, bindings: 16, ..Limits::WEBGPU };
+fn vendor(family: Family, processors: usize, subgroup_sizes: (usize, usize), matrix_tile: Option<usize>) -> Target {
+    let kibibytes = if family == Family::Nvidia { 48 } else { 32 };
     Target::new(Capabilities {
-        software,
+        software: family.is_software(),
+        family,
+        processors,
         subgroup_sizes: Some(subgroup_sizes),
         matrix_tile,
-        paired_loads: software,
+        paired_loads: family.is_software(),
         timestamps: true,
-        limits,
+        limits: Limits { shared_bytes: kibibytes << 10, bindings: 16, ..Limits::WEBGPU },
     })
 }
 
-/// NVIDIA, AMD, Intel, Apple, lavapipe, and WebGPU's defaults.
-pub fn vendors() -> [Target; 6] {
-    let gpu = |sizes, tile, kibibytes| vendor(false, sizes, tile, kibibytes);
+/// An H100, a Radeon RX 7900, Vega, an Arc, an M1, lavapipe on two kinds of CPU, and WebGPU's defaults.
+pub fn vendors() -> [Target; 8] {
     [
-        gpu((32, 32), Some(16), 48),
-        gpu((32, 64), Some(16), 32),
-        gpu((8, 32), None, 32),
-        gpu((4, 64), Some(8), 32),
-        vendor(true, (8, 8), Some(8), 32),
+        vendor(Family::Nvidia, 132, (32, 32), Some(16)),
+        vendor(Family::Rdna, 96, (32, 64), Some(16)),
+        vendor(Family::Gcn, 8, (64, 64), None),
+        vendor(Family::Intel, 24, (8, 32), None),
+        vendor(Family::Apple, 8, (32, 32), Some(8)),
+        vendor(Family::Cpu, 4, (8, 8), Some(8)),
+        vendor(Family::WideCpu, 4, (8, 8), Some(8)),
         Target::webgpu(),
     ]
+}
+
+pub fn step(workload: Workload, target: &Target) -> Program {
+    let (mut network, _, _, loss) = workload.record(target);
+    let parameters = network.parameters();
+    gvae::nn::Adam::record(&mut network, loss, &parameters);
+    network.lower(&[], 1).unwrap()
 }
 
 fn translate(program: &Program, limits: Limits, matrix_tile: Option<usize>) {
@@ -111,11 +121,7 @@ fn the_detector_of_dynamic_local_indexing_works() {
 #[test]
 fn the_large_step_fits_every_vendor_and_never_mixes_matrices_with_subgroup_sums() {
     for target in vendors().iter().map(|target| target.with_precision(Precision::F16).unwrap_or(target.clone())) {
-        let (mut network, _, _, loss) = Workload::LARGE.record(&target);
-        let parameters: Vec<_> =
-            network.variables().iter().filter(|variable| variable.trained).map(|variable| variable.tensor).collect();
-        gvae::nn::Adam::record(&mut network, loss, &parameters);
-        let program = network.lower(&[], 1).unwrap();
+        let program = step(Workload::LARGE, &target);
         translate(&program, target.capabilities.limits, target.capabilities.matrix_tile);
         assert!(program.buffers.iter().all(|&words| words <= Limits::WEBGPU.page_words));
         assert!(program.dispatches.iter().all(|dispatch| dispatch.grid.iter().all(|&groups| groups <= 65_535)));

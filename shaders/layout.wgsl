@@ -11,7 +11,7 @@
 
 // Columns start..start + kept of rows that are `whole` long.
 #formula columns(x)
-    return $x(i / {{ kept }}u * {{ whole }}u + {{ start }}u + i % {{ kept }}u);
+    return $x(i + {{ start }}u{{ " + i / " ~ kept ~ "u * " ~ (whole - kept) ~ "u" if rows > 1 }});
 
 // The reverse of `columns`, with zeros around.
 #formula pad_columns(x)

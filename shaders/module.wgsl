@@ -80,7 +80,12 @@ fn {{ store.name }}(i: u32, value: {{ type(store) }}) {
     {{ lanes(call) if follower.by_lane else call }}
 {% endfor %}
 {% if store.slot %}
-    let bits = {{ "pack4xU8(vec4u(value))" if store.slot.bytes else "bitcast<" ~ word(store.wide) ~ ">(value)" }};
+{% if store.slot.bytes %}
+    // Adding 2²³ leaves a whole number in the low bits, without a conversion's tests of range.
+    let bits = pack4xU8(bitcast<vec4u>(value + 8388608.0));
+{% else %}
+    let bits = bitcast<{{ word(store.wide) }}>(value);
+{% endif %}
 {% call(name, wide) on_page(store.slot) -%}
 {% if wide %}{{ name }}[at / 4u] = {{ "pair(bits)" if buffers[store.slot.buffer].paired else "bits" }};
 {%- elif store.wide and not store.slot.bytes %}{{ lanes(name ~ "[at + LANE] = bits[LANE]; ") }}

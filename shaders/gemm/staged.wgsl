@@ -31,6 +31,16 @@
 {% endcall %}
 {% endmacro %}
 
+{# Where a quad is turned, 32 threads take 16 lines by two quads, and so write to 32 different banks. #}
+{% macro stage(operands, array, element) %}
+{% call(operand, register, takers) each_quad(operands) %}
+            let values = vec4<{{ element }}>($kept({{ register }}));
+            let at = {{ operand.start }}u + {{ "along" if operand.turned else "line" }} * {{ operand.pitch }}u + {{ "line" if operand.turned else "along" }};
+            {{ "if thread < " ~ takers ~ "u " if takers < threads }}{{ "{" }}{% for lane in range(4) %} {{ array }}[at + {{ lane * (operand.pitch if operand.turned else 1) }}u] = values[{{ lane }}];{% endfor %} }
+{% endcall %}
+        workgroupBarrier();
+{% endmacro %}
+
 {% macro over_slices(operands, array, element) %}
 {% set multiply = caller() %}
 {% for operand in operands %}
@@ -39,19 +49,22 @@
 {% endfor %}
     var walk = $walk(tile);
 {{ fetch(operands) }}
-    // With the test at its end, Mesa would move each fetch past that test, and so past the multiplication.
-    while walk.remaining > 0u {
-        // Where a quad is turned, 32 threads take 16 lines by two quads, and so write to 32 different banks.
-{% call(operand, register, takers) each_quad(operands) %}
-            let values = vec4<{{ element }}>($kept({{ register }}));
-            let at = {{ operand.start }}u + {{ "along" if operand.turned else "line" }} * {{ operand.pitch }}u + {{ "line" if operand.turned else "along" }};
-            {{ "if thread < " ~ takers ~ "u " if takers < threads }}{{ "{" }}{% for lane in range(4) %} {{ array }}[at + {{ lane * (operand.pitch if operand.turned else 1) }}u] = values[{{ lane }}];{% endfor %} }
-{% endcall %}
-        workgroupBarrier();
-        // The next slice is on its way while this one is multiplied. Behind a branch, it would be waited for here.
+{{ stage(operands, array, element) }}
+    while walk.remaining > 1u {
+        // The next slice is on its way while this one is multiplied.
         walk = $next(walk);
 {{ fetch(operands) }}
+        // Never taken. Mesa moves a load down to its first use, and this one keeps the loads above the multiplication.
+        if walk.k == 0xffffffffu - group {
+            let all = vec4f(){% for operand in operands %}{% for first in range(0, operand.extent * depth // 4, threads) %} + {{ operand.name }}{{ first }}.values{% endfor %}{% endfor %};
+            {{ array }}[thread] = {{ element }}(dot(all, all));
+        }
 {{ multiply }}
         workgroupBarrier();
+{{ stage(operands, array, element) }}
     }
+{{ multiply }}
+{% if turns > 1 %}
+    workgroupBarrier();
+{% endif %}
 {% endmacro %}

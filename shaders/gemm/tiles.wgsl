@@ -19,7 +19,11 @@ fn $main(group: u32, thread: u32) {
     let m = tile.m + row;
 {% call block.sums(variant.rows, variant.columns, variant.across) %}
 {% call staged.over_slices([left, right], "floats", "f32") %}
-        for (var step = 0u; step < {{ depth }}u; step++) {
+        // It starts at 0, which the compiler cannot tell. Unrolled whole, the loop's loads would crowd the sums out of the registers.
+        for (var turn = walk.k >> 31u; turn < {{ depth // steps_in_turn }}u; turn++) {
+{% for next in range(steps_in_turn) %}
+        {
+            let step = turn * {{ steps_in_turn }}u + {{ next }}u;
 {% for i in range(variant.rows // 4) %}
             let a{{ i }} = $staged(step * {{ left.pitch }}u + row + {{ 4 * i }}u);
 {% endfor %}
@@ -28,6 +32,8 @@ fn $main(group: u32, thread: u32) {
 {% for i in range(variant.rows) %}
             c{{ i }}_{{ j }} = fma(vec4f(a{{ i // 4 }}[{{ i % 4 }}]), b{{ j }}, c{{ i }}_{{ j }});
 {% endfor %}
+{% endfor %}
+        }
 {% endfor %}
         }
 {% endcall %}

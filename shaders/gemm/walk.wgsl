@@ -29,9 +29,8 @@ fn $walk(tile: $Tile) -> $Walk {
 {% endif %}
 }
 
-// After the last slice `k` stays where it is, so that a fetch from there is in range.
 fn $next(walk: $Walk) -> $Walk {
     let run_ends = {{ "walk.in_run + 1u == walk.run" if grids else "false" }};
-    let stride = select(0u, {{ depth }}u + select(0u, walk.gap, run_ends), walk.remaining > 1u);
+    let stride = {{ depth }}u + select(0u, walk.gap, run_ends);
     return $Walk(walk.k + stride, walk.remaining - 1u, select(walk.in_run + 1u, 0u, run_ends), walk.run, walk.gap);
 }

@@ -92,7 +92,18 @@ fn run(Cli { command, context }: Cli) -> Result<()> {
     }
 }
 
+/// With one worker for each of a few cores, Linux often wakes lavapipe's on the same core, and a short dispatch ends before it parts them.
+fn give_lavapipe_spare_workers() {
+    const WORKERS: &str = "LP_NUM_THREADS";
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    if (2..=4).contains(&cores) && std::env::var_os(WORKERS).is_none() {
+        // SAFETY: no other thread has started.
+        unsafe { std::env::set_var(WORKERS, (2 * cores).to_string()) };
+    }
+}
+
 fn main() -> ExitCode {
+    give_lavapipe_spare_workers();
     let Err(error) = run(Cli::parse()) else { return ExitCode::SUCCESS };
     // A reader such as `head` that has seen enough is no failure.
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {

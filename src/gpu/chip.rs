@@ -54,6 +54,11 @@ impl Family {
         matches!(self, Self::Cpu | Self::WideCpu)
     }
 
+    /// Whether a thread can have over a hundred registers, and leave enough others running to hide its waits.
+    pub fn has_many_registers(self) -> bool {
+        matches!(self, Self::Rdna | Self::Nvidia)
+    }
+
     /// The compute units, multiprocessors or cores of a typical member, for where the driver does not say.
     pub fn typical_processors(self, discrete: bool) -> usize {
         match self {

@@ -143,13 +143,16 @@ impl Target {
     }
 
     /// A CPU's were measured on lavapipe. A GPU's are those of a Radeon RX 6800's data sheet, 36 operations
-    /// for each byte that it moves, with 5 µs assumed for a barrier.
+    /// for each byte that it moves, with 10,000 cycles assumed for a barrier.
     pub(crate) fn costs(&self) -> Costs {
         let share = 1.0 / self.capabilities.processors as f64;
         if self.capabilities.software {
             Costs { load: 20.0 * share, store: 38.0 * share, transform: 20.0 * share, dispatch: 0.0 }
         } else {
-            Costs { load: 72.0 * share, store: 72.0 * share, transform: 0.0, dispatch: 640_000.0 }
+            // AMD doubled its processors' lanes when it added matrices.
+            let narrow = matches!(self.capabilities.family, Family::Gcn | Family::Rdna) && self.capabilities.matrix_tile.is_none();
+            let lanes = if narrow { 64.0 } else { 128.0 };
+            Costs { load: 72.0 * share, store: 72.0 * share, transform: 0.0, dispatch: 10_000.0 * lanes }
         }
     }
 }

@@ -21,9 +21,18 @@ const WORTHWHILE_ON_GPU: f64 = 0.65;
 /// With fewer channels on either side, there is too little arithmetic to save.
 const FEWEST_CHANNELS: usize = 8;
 
+/// The values at the points are four times an image's. Past this many, a CPU takes the batch in halves, which costs it nothing.
+const MOST_POINTS_ON_CPU: usize = 4 << 20;
+
 /// The tiles of a convolution's images.
 pub(crate) fn tiles(conv: &Conv) -> usize {
     conv.batch * conv.height.div_ceil(TILE) * conv.width.div_ceil(TILE)
+}
+
+/// The equal pieces that a convolution's batch is taken in.
+pub(crate) fn pieces(conv: &Conv, target: &Target) -> usize {
+    let points = window(conv.size).pow(2) * tiles(conv) * conv.inputs.max(conv.outputs);
+    if target.capabilities.software && conv.batch.is_multiple_of(2) && points > MOST_POINTS_ON_CPU { 2 } else { 1 }
 }
 
 /// The dense products, one for each pair of points, that stand for a convolution's.

@@ -61,6 +61,40 @@ fn bench_step_reports_explains_and_traces() {
 }
 
 #[test]
+fn a_dump_has_each_dispatch_with_its_comments_and_replaces_only_an_earlier_dump() {
+    let here = Workspace::new();
+    here.write("shaders/notes.wgsl", "// mine");
+    here.ok(&format!("bench step {WORKLOAD} --unfused --dump shaders"));
+    let plan = here.ok(&format!("bench step {WORKLOAD} --kernels rdna --explain --dump shaders")).out;
+    let count: usize = plan.lines().last().unwrap().split_once(" dispatches, ").unwrap().0.parse().unwrap();
+    assert_eq!(std::fs::read_dir(here.path("shaders")).unwrap().count(), count + 1);
+    assert!(here.text("shaders/01-pick_sites.wgsl").contains("// Each kind walks through its own shuffle"));
+    assert!(plan.contains("tiles") && here.cached("verified").is_none());
+}
+
+#[test]
+fn bench_detector_shows_training_and_scoring() {
+    let here = Workspace::new();
+    let plans = here.ok("bench detector --images 300,200,1 --pretrained --dump shaders").out;
+    assert!(plans.contains("nearest 256x1x1x128>16400"), "{plans}");
+    for plan in ["train-ss-gvae", "features", "score"] {
+        assert!(plans.lines().any(|line| line == plan) && here.path("shaders").join(plan).is_dir());
+    }
+}
+
+#[test]
+fn an_adapter_is_verified_once_and_its_verdict_is_obeyed() {
+    let (here, line) = (Workspace::new(), format!("bench step {WORKLOAD} --steps 1 --json"));
+    let first = here.ok(&line);
+    assert!(first.err.contains("verifying the kernels") && !first.err.contains("turned off"));
+    assert!(!here.ok(&line).err.contains("verifying"));
+    here.write(here.cached("verified").unwrap(), r#"["sharing dispatches"]"#);
+    let slower = here.ok(&line);
+    assert!(slower.err.contains("sharing dispatches is turned off"));
+    assert!(slower.json()["dispatches"].as_u64() > first.json()["dispatches"].as_u64());
+}
+
+#[test]
 fn bench_kernels_takes_a_shape_and_compares_with_a_saved_run() {
     let (here, line) = (Workspace::new(), "bench kernels --shape 2,9,9,3,5,3,2 --variants 2");
     let saved = here.ok(&format!("{line} --json --roofline r.svg"));
@@ -80,7 +114,7 @@ fn bench_kernels_takes_a_shape_and_compares_with_a_saved_run() {
 fn a_stored_tuning_is_used() {
     let here = Workspace::new();
     here.ok("tune --shape 8,16,16,1,4,5 --variants 2");
-    let file = std::fs::read_dir(here.path("cache")).unwrap().next().unwrap().unwrap().path();
+    let file = here.cached("tuning").unwrap();
     let mut tuning: gvae::bench::Tuning = serde_json::from_slice(&here.read(&file)).unwrap();
     assert!(tuning.variants.len() >= 3);
 

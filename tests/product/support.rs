@@ -85,6 +85,12 @@ impl Workspace {
         String::from_utf8(self.read(name)).unwrap()
     }
 
+    /// The file in gvae's cache whose name starts so.
+    pub fn cached(&self, start: &str) -> Option<PathBuf> {
+        let mut files = fs::read_dir(self.path("cache")).into_iter().flatten().map(Result::unwrap);
+        files.find(|file| file.file_name().to_string_lossy().starts_with(start)).map(|file| file.path())
+    }
+
     pub fn prepare(&self, mut command: Command, line: &str) -> Command {
         command.args(line.split_whitespace()).current_dir(&self.0).env("GVAE_CACHE", self.path("cache"));
         command

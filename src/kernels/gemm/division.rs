@@ -101,8 +101,8 @@ impl Division {
             (1, _) => 0.0,
             // Nothing waits for a weight gradient, so its parts are added beside other work.
             (_, Product::WeightGradient) => results * costs.load,
-            // One dispatch adds the parts, and a batch norm after it needs another for its sums.
-            _ => results * costs.load + 2.0 * costs.dispatch,
+            // One dispatch adds the parts, a batch norm after it needs another for its sums, and neither fills the chip.
+            _ => results * costs.load + 3.0 * costs.dispatch,
         };
         rounds * steps * self.step_cost(target) / sharing + results * costs.store + adding_up
     }

@@ -111,6 +111,9 @@ impl Gemm {
     pub fn candidates(&self, target: &Target) -> Vec<Variant> {
         let mut candidates = Variant::all(target);
         candidates.retain(|variant| variant.suits(target) && variant.precision() == target.precision);
+        // Minima take registers, and so does each thread's own tap where a slice has several.
+        let crowded = self.product == Product::Nearest || !self.conv.inputs.is_multiple_of(16);
+        candidates.retain(|variant| variant.has_registers(target, if crowded { 4 } else { 0 }));
         let tuned = target.tuned.get(&self.tuning_key(target.precision));
         let cost = |variant: &Variant| Division::new(self, target, *variant).cost(self, target) as u64;
         candidates.sort_by_cached_key(|variant| (tuned != Some(variant), cost(variant)));
@@ -140,7 +143,7 @@ impl Gemm {
             "gemm", "gemm", conv => Serde(self.conv), product => Serde(self.product), stack => self.stack,
             variant => Serde(variant), grids => Serde(grids), out_height, out_width, pixels, taps,
             m, n, k, tile_m, tile_n, depth, tiles_m, tiles_n, turns, splits, minima, threads,
-            stages_along_k => target.capabilities.family == Family::Rdna, tally_floats => TALLY_FLOATS
+            steps_in_turn => if target.capabilities.family.has_many_registers() { 4 } else { 2 }, stages_along_k => target.capabilities.family == Family::Rdna, tally_floats => TALLY_FLOATS
         );
         let notes = [
             Some(format!("{}, {variant}", self.key())),

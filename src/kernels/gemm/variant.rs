@@ -7,8 +7,9 @@ use crate::{
     kernels::{Precision, Target},
 };
 
-/// The workgroup memory that lets a GCN compute unit hold three workgroups, and so each SIMD three waves.
-const GCN_SHARED_BYTES: usize = (64 << 10) / 3;
+/// The sums and fetched values that leave room for a thread's addresses, within the 84 registers
+/// that give GCN three waves a SIMD, or the 128 that Intel has.
+const FEW_REGISTERS: usize = 44;
 
 /// A form of the inner loop, with its tile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,6 +46,13 @@ impl Variant {
         }
     }
 
+    /// Whether a thread has room for its sums, the slice that it fetches, and `extra` more values.
+    pub(super) fn has_registers(self, target: &Target, extra: usize) -> bool {
+        let Self::Tiles { rows, columns, depth, .. } = self else { return true };
+        let fetched: usize = self.tile()[..2].iter().map(|side| 4 * (side * depth).div_ceil(4 * 256)).sum();
+        target.capabilities.family.has_many_registers() || rows * columns + fetched + extra <= FEW_REGISTERS
+    }
+
     /// An upper bound on its workgroup memory, however its operands are turned.
     fn shared_bytes(self, target: &Target) -> usize {
         let ([m, n, depth], tallies) = (self.tile(), crate::kernels::reduce::TALLY_FLOATS * self.threads(target));
@@ -69,11 +77,7 @@ impl Variant {
             (Self::Registers { rows, columns, broadcast }, Family::Cpu) => rows * columns <= 64 && !broadcast,
             (Self::Registers { .. }, family) => family == Family::WideCpu,
             (Self::Tiles { .. }, Family::Cpu | Family::WideCpu) => false,
-            (Self::Tiles { .. }, Family::Rdna | Family::Nvidia) => true,
-            (Self::Tiles { rows, columns, .. }, Family::Gcn) => {
-                rows * columns <= 32 && self.shared_bytes(target) <= GCN_SHARED_BYTES
-            }
-            (Self::Tiles { rows, columns, .. }, _) => rows * columns <= 32,
+            (Self::Tiles { .. }, _) => self.has_registers(target, 0),
             // RDNA3 loads each matrix whole into every lane, which only several uses of it repay.
             (Self::Matrices { rows, columns, .. }, Family::Rdna) => rows.min(columns) >= 2,
             (Self::Matrices { .. }, _) => true,

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use anyhow::{Result, bail};
 
 use super::Lowering;
-use crate::kernels::{Form, Shader};
+use crate::{kernels::{Form, Shader}, tape::Tensor};
 
 /// Where a node's code runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,6 +109,14 @@ impl Lowering<'_> {
         fits && self.tape.tensors[input.id].shared == self.tape.tensors[output.id].shared
     }
 
+    /// Whether loading a tensor computes only formulas that are cheap, or take four elements at once.
+    fn is_brief(&self, tensor: Tensor, places: &HashMap<usize, Place>) -> bool {
+        let inline = self.tape.tensors[tensor.id].producer.filter(|producer| places[producer] == Place::Inline);
+        inline.map(|producer| &self.tape.nodes[producer]).is_none_or(|node| {
+            (node.shader.cheap || node.shader.vector) && node.inputs.iter().all(|&input| self.is_brief(input, places))
+        })
+    }
+
     fn place(&self, unfused: &HashSet<usize>) -> HashMap<usize, Place> {
         let nodes = &self.tape.nodes;
         let mut readers = Readers::new();
@@ -149,7 +157,9 @@ impl Lowering<'_> {
                     let (producer, root) = (self.tape.tensors[input.id].producer?, waits[port]?);
                     let others_come_first =
                         waits.iter().enumerate().all(|(other, &wait)| other == port || wait < Some(root));
-                    let fits = self.can_follow(index, port, root);
+                    // A product's store is unrolled, and would repeat all that is computed in the loads of the other inputs.
+                    let brief = nodes[root].shader.flops == 0 || node.inputs.iter().all(|&other| self.is_brief(other, &places));
+                    let fits = brief && self.can_follow(index, port, root);
                     // If the input is stored for other readers anyway, reading it again beats storing this too.
                     let pays = !inline || (readers[&input.id].len() == 1 && !node.shader.cheap);
                     (fits

@@ -37,7 +37,7 @@ impl Tape {
             let widened = self.widen_colour(x);
             return self.conv(widened, taps.reshape([size, size, 4, outputs]), stride, padding);
         }
-        let y = self.convolve(Gemm::new(conv, Product::Forward), x, w);
+        let (y, _) = self.convolve(Gemm::new(conv, Product::Forward), x, w);
         self.origins.insert(y, Origin::Convolved { x, w, conv });
         self.backward(y, move |tape, dy| tape.conv_backward(conv, x, w, dy))
     }
@@ -68,9 +68,13 @@ impl Tape {
         self.min_rows(partial)
     }
 
-    /// A forward or pooled product, by the cheaper method.
-    fn convolve(&mut self, gemm: Gemm, x: Tensor, w: Tensor) -> Tensor {
-        if winograd::pays(&[gemm], &self.target) { self.winograd(gemm, x, w) } else { self.product(gemm, x, w) }
+    /// A forward or pooled product by the cheaper method, with the pool's choices.
+    fn convolve(&mut self, gemm: Gemm, x: Tensor, w: Tensor) -> (Tensor, Option<Tensor>) {
+        if winograd::pays(&[gemm], &self.target) {
+            return self.winograd(gemm, x, w);
+        }
+        let y = self.product(gemm, x, w);
+        (y, self.nodes.last().and_then(|product| product.outputs.get(1).copied()))
     }
 
     /// One bare matrix product of x with a filter, or with an output's gradient. It has no gradient.
@@ -135,8 +139,8 @@ impl Tape {
     pub(super) fn pool_in_conv(&mut self, y: Tensor) -> Option<Tensor> {
         let &Origin::Convolved { x, w, conv } = self.origins.get(&y).filter(|_| self.target.fuse)? else { return None };
         let gemm = Some(Gemm::new(conv, Product::Pooled)).filter(Gemm::has_short_sums)?;
-        let pooled = self.convolve(gemm, x, w);
-        let choice = self.nodes.last()?.outputs[1];
+        let (pooled, choice) = self.convolve(gemm, x, w);
+        let choice = choice?;
         Some(self.backward(pooled, move |tape, d| {
             let dy = tape.max_pool_backward(d, choice, Window::HALVE, conv.output());
             tape.conv_backward(conv, x, w, dy)
