@@ -114,12 +114,12 @@ fn the_papers_step_is_within_its_budgets_on_every_vendor() {
 }
 
 #[test]
-fn a_predictor_in_parts_gives_a_row_the_same_bits_in_any_company() {
+fn a_predictor_in_parts_gives_a_row_the_same_bits_in_any_company_and_follows_its_weights() {
     let mut network = Network::in_parts(&own(), 3);
     let x = network.input([2, 4, 4, 4]);
     let larger = network.upsample(x);
     let y = network.conv_layer("layer", larger, [3, 1], 4, Init::FanIn);
-    let weights = network.variables().iter().map(|variable| (variable.name.clone(), variable.initial(0))).collect();
+    let weights: Weights = network.variables().iter().map(|variable| (variable.name.clone(), variable.initial(0))).collect();
     let mut predictor = Predictor::new(&gpu(), &network, x, &[y], &weights).unwrap();
     let rows: Vec<f32> = (0..11 * 64).map(|i| (i as f32).sin()).collect();
     let together = predictor.run(&rows).unwrap().remove(0);
@@ -127,6 +127,12 @@ fn a_predictor_in_parts_gives_a_row_the_same_bits_in_any_company() {
     for (row, expected) in rows.chunks(64).zip(together.rows()) {
         assert_eq!(predictor.run(row).unwrap()[0].values, expected);
     }
+
+    // The folded filter is kept from run to run, and must follow the weights.
+    let mut doubled = weights;
+    doubled.values_mut().flat_map(|array| &mut array.values).for_each(|weight| *weight *= 2.0);
+    predictor.load(&doubled).unwrap();
+    assert_eq!(predictor.run(&rows).unwrap()[0].values, Vec::from_iter(together.values.iter().map(|y| 2.0 * y)));
 }
 
 #[test]

@@ -9,7 +9,7 @@
 #kernel gemm(*x, *b{{ ", *bias" if product == "nearest" }}) -> y{{ ", choice" if product == "pooled" }}
 {# Four values of an operand are adjacent in memory along k, or else along m or n. #}
 {% set left_along_k = product != "weight_gradient" %}
-{% set right_along_k = product == "data_gradient" %}
+{% set right_along_k = product == "data_gradient" or resident %}
 const $M = {{ m }}u;
 const $N = {{ n }}u;
 const $K = {{ k }}u;
@@ -26,4 +26,4 @@ fn $tile(group: u32) -> $Tile {
 {% include "gemm/operands" %}
 {% include "gemm/walk" %}
 {% include "gemm/results" %}
-{% include "gemm/" ~ variant.form %}
+{% include "gemm/" ~ ("resident" if resident else variant.form) %}

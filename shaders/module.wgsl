@@ -132,6 +132,6 @@ fn main(
 {% endif %}
     let group = {{ "first_group + " if sliced }}id.y * {{ grid_width }}u + id.x;
 {% for kernel in kernels %}
-    {{ "else " if not loop.first }}if group < {{ kernel.end }}u { {{ "if id.z > 0u { return; } " if kernel.once }}{{ kernel.name }}(group - {{ kernel.start }}u, thread); }
+    {{ "else " if not loop.first }}if group < {{ kernel.end }}u { {{ kernel.name }}(group - {{ kernel.start }}u, thread); }
 {% endfor %}
 }

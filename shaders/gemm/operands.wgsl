@@ -29,16 +29,21 @@ fn $tap(index: u32) -> vec3i {
     return vec3i((at.x * {{ conv.width }} + at.y) * {{ conv.inputs }} + i32(tap % {{ conv.inputs }}u), at);
 }
 
-// The same for a row of the left matrix and a step of the sum. What depends on `k` alone is worked out once for all threads.
-fn $place(m: u32, k: u32, step: u32) -> vec3i {
+// The same for a row of the left matrix.
+fn $row(m: u32) -> vec3i {
+    return {{ "$pixel" if left_along_k else "$tap" }}(m);
+}
+
+// And for a step of the sum. What depends on `k` alone is worked out once for all threads.
+fn $step(k: u32, step: u32) -> vec3i {
 {% if left_along_k and conv.inputs % depth == 0 %}
-    return $pixel(m) + vec3i(i32(step), 0, 0) + $tap(k);
+    return $tap(k) + vec3i(i32(step), 0, 0);
 {% elif left_along_k %}
-    return $pixel(m) + $tap(k + step);
+    return $tap(k + step);
 {% elif grids %}
-    return $tap(m) + vec3i(i32(step) * {{ image_len }}, 0, 0) + $pixel(k);
+    return $pixel(k) + vec3i(i32(step) * {{ image_len }}, 0, 0);
 {% else %}
-    return $tap(m) + $pixel(k + step);
+    return $pixel(k + step);
 {% endif %}
 }
 
@@ -57,11 +62,11 @@ fn $kept(fetched: $Fetched) -> vec4f {
 fn $left(layer: u32, m: u32, k: u32, step: u32) -> $Fetched {
     let first = layer * {{ conv.batch * image_len }}u;
 {% if in_fours %}
-    let at = $place(m, k, step);
+    let at = $row(m) + $step(k, step);
     return $Fetched($x4(first + u32(select(0, at.x, $inside(at)))), vec4($inside(at)));
 {% else %}
 {% for lane in range(4) %}
-    let at{{ lane }} = $place(m + {{ 0 if left_along_k else lane }}u, k, step + {{ lane if left_along_k else 0 }}u);
+    let at{{ lane }} = $row(m + {{ 0 if left_along_k else lane }}u) + $step(k, step + {{ lane if left_along_k else 0 }}u);
     let x{{ lane }} = $x1(first + u32(select(0, at{{ lane }}.x, $inside(at{{ lane }}))));
 {% endfor %}
     return $Fetched(vec4f(x0, x1, x2, x3), vec4($inside(at0), $inside(at1), $inside(at2), $inside(at3)));
@@ -72,7 +77,9 @@ fn $left(layer: u32, m: u32, k: u32, step: u32) -> $Fetched {
 // Where b[k + step, n] is.
 fn $offset(n: u32, k: u32, step: u32) -> u32 {
     let at = {{ "min(k + step, $K - " ~ (4 if right_along_k and in_fours else 1) ~ "u)" if ragged else "k + step" }};
-{% if right_along_k %}
+{% if resident %}
+    return n * $K + at;
+{% elif right_along_k %}
     // The filter is turned by half a turn, and its inputs are the outputs here.
     let tap = {{ "k" if conv.inputs % depth == 0 else "at" }} / {{ conv.inputs }}u;
     return (({{ conv.size * conv.size - 1 }}u - tap) * $N + n) * {{ conv.inputs }}u + at - tap * {{ conv.inputs }}u;

@@ -1,5 +1,6 @@
 {# Where the sums go. #}
-{% if product == "nearest" %}
+{% if resident %}
+{% elif product == "nearest" %}
 // The least of four results, with their biases. Past the last column they repeat it.
 fn $least(n: u32, sums: vec4f) -> f32 {
     let biased = sums + $bias4(min(n, $N - 4u));

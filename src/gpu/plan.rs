@@ -1,6 +1,6 @@
 //! A program made ready on a device, and replayed.
 
-use std::{collections::VecDeque, num::NonZero, ops::Range};
+use std::{collections::VecDeque, num::NonZero, ops::Range, sync::atomic::{AtomicBool, Ordering}};
 
 use anyhow::{Result, ensure};
 use bytemuck::Pod;
@@ -23,6 +23,8 @@ pub struct Plan {
     bound: Vec<(wgpu::ComputePipeline, Vec<wgpu::BindGroup>)>,
     pub(super) receipts: Receipts,
     in_flight: VecDeque<wgpu::SubmissionIndex>,
+    /// Whether the constant dispatches have run since their inputs were last written.
+    constants_made: AtomicBool,
 }
 
 fn bind(gpu: &Gpu, buffers: &[wgpu::Buffer], dispatch: &Dispatch) -> Result<(wgpu::ComputePipeline, Vec<wgpu::BindGroup>)> {
@@ -59,7 +61,7 @@ impl Plan {
         gpu.healthy()?;
         let bound = program.dispatches.par_iter().map(|dispatch| bind(gpu, &buffers, dispatch)).collect::<Result<_>>()?;
         gpu.healthy()?;
-        Ok(Self { gpu: gpu.clone(), program, buffers, bound, receipts: Receipts::new(gpu), in_flight: VecDeque::new() })
+        Ok(Self { gpu: gpu.clone(), program, buffers, bound, receipts: Receipts::new(gpu), in_flight: VecDeque::new(), constants_made: AtomicBool::new(false) })
     }
 
     /// What it runs.
@@ -74,7 +76,11 @@ impl Plan {
         if bytes.len() < 4 * words {
             bytes.to_mut().resize(4 * words, 0);
         }
-        for (buffer, at, range) in self.program.pieces(tensor.into(), model, 0..words) {
+        let tensor = tensor.into();
+        if self.program.slots.get(&tensor).is_some_and(|slot| slot.shared) {
+            self.constants_made.store(false, Ordering::Relaxed);
+        }
+        for (buffer, at, range) in self.program.pieces(tensor, model, 0..words) {
             self.gpu.queue.write_buffer(&self.buffers[buffer], 4 * at as u64, &bytes[4 * range.start..4 * range.end]);
         }
     }
@@ -146,7 +152,10 @@ impl Plan {
         let slices = self.program.dispatches.iter().enumerate().flat_map(|(index, dispatch)| {
             (0..dispatch.slices as usize).map(move |slice| (index, slice, dispatch.work() / u64::from(dispatch.slices)))
         });
-        let mut queued = std::iter::repeat_n(slices, steps).flatten().peekable();
+        let stale = steps > 0 && !self.constants_made.swap(true, Ordering::Relaxed);
+        let dispatches = &self.program.dispatches;
+        let of_step = |step| slices.clone().filter(move |&(index, ..)| !dispatches[index].constant || (stale && step == 0));
+        let mut queued = (0..steps).flat_map(of_step).peekable();
         while queued.peek().is_some() {
             let submitted = self.receipts.submit(|encoder| {
                 let (mut pass, mut so_far) = (encoder.begin_compute_pass(&Default::default()), 0);
@@ -171,9 +180,9 @@ impl Plan {
     }
 
     pub(super) fn encode(&self, pass: &mut wgpu::ComputePass<'_>, index: usize, slice: usize, models: usize) {
-        let ((pipeline, groups), [x, y, _]) = (&self.bound[index], self.program.dispatches[index].grid);
+        let ((pipeline, groups), [x, y, z]) = (&self.bound[index], self.program.dispatches[index].grid);
         pass.set_pipeline(pipeline);
         pass.set_bind_group(0, &groups[slice], &[]);
-        pass.dispatch_workgroups(x, y, models as u32);
+        pass.dispatch_workgroups(x, y, z.min(models as u32));
     }
 }

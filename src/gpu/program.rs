@@ -26,6 +26,8 @@ pub struct Slot {
     pub offset: usize,
     /// Words from one model to the next; 0 if the models share it.
     pub stride: usize,
+    /// Whether one copy serves all models, and only the host changes it.
+    pub shared: bool,
     /// Words in one model's copy.
     pub len: usize,
 }
@@ -54,6 +56,8 @@ pub struct Dispatch {
     pub grid: [u32; 3],
     /// The times that the grid is run, each on the next workgroups. More than one only if it is too long for a submit.
     pub slices: u32,
+    /// Whether it reads only [shared](Slot::shared) inputs, and so runs only in the first step after one is written.
+    pub constant: bool,
     /// Floating-point operations in its matrix products.
     pub flops: u64,
     /// Bytes moved if each of its tensors is touched once.
@@ -113,7 +117,8 @@ impl std::fmt::Display for Program {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         for (index, dispatch) in self.dispatches.iter().enumerate() {
             let slices = if dispatch.slices > 1 { format!(" in {} slices", dispatch.slices) } else { String::new() };
-            writeln!(f, "{:3}  grid {:?}{slices}, {} buffers", index + 1, dispatch.grid, dispatch.bindings.len())?;
+            let once = if dispatch.constant { ", only when the weights change" } else { "" };
+            writeln!(f, "{:3}  grid {:?}{slices}, {} buffers{once}", index + 1, dispatch.grid, dispatch.bindings.len())?;
             dispatch.details.iter().try_for_each(|line| writeln!(f, "       {line}"))?;
         }
         let total = |count: fn(&Dispatch) -> u64| self.dispatches.iter().map(count).sum::<u64>() as f64;

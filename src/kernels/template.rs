@@ -24,6 +24,7 @@ const LIBRARY: &[(&str, &str)] = &library![
     "gemm/matrices",
     "gemm/operands",
     "gemm/registers",
+    "gemm/resident",
     "gemm/results",
     "gemm/staged",
     "gemm/tiles",

@@ -92,7 +92,8 @@ pub struct Network {
     tape: Tape,
     mode: Mode,
     variables: Vec<Variable>,
-    parts: usize,
+    /// Present if it is for a [`Predictor`](super::Predictor).
+    parts: Option<usize>,
 }
 
 impl std::ops::Deref for Network {
@@ -112,20 +113,21 @@ impl std::ops::DerefMut for Network {
 impl Network {
     /// An empty network.
     pub fn new(target: &Target, mode: Mode) -> Self {
-        Self { tape: Tape::new(target), mode, variables: Vec::new(), parts: 1 }
+        Self { tape: Tape::new(target), mode, variables: Vec::new(), parts: None }
     }
 
     /// An empty network for inference, recorded for one of `parts` equal parts of a batch. They run
     /// side by side on the same variables, and a [`Predictor`](super::Predictor) leaves out those that have no rows.
+    /// What follows from the variables alone, such as a transformed filter, is computed only when they change.
     pub fn in_parts(target: &Target, parts: usize) -> Self {
         let mut share = target.clone();
         share.capabilities.processors = target.capabilities.processors.div_ceil(parts);
-        Self { parts, ..Self::new(&share, Mode::Inference) }
+        Self { parts: Some(parts), ..Self::new(&share, Mode::Inference) }
     }
 
     /// The parts of a batch.
     pub fn parts(&self) -> usize {
-        self.parts
+        self.parts.unwrap_or(1)
     }
 
     /// Its variables, in the order of their first use.
@@ -150,7 +152,7 @@ impl Network {
             return earlier.tensor;
         }
         let tensor = self.input(shape);
-        if self.parts > 1 {
+        if self.parts.is_some() {
             self.share(tensor);
         }
         self.variables.push(Variable { name: name.to_owned(), tensor, trained, init });

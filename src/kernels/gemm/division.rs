@@ -41,7 +41,7 @@ impl Division {
         let mut whole = Self { variant, tiles, turns: 1, splits: 1, grids: None, steps: k as f64 };
         if gemm.product == Product::Nearest {
             let side_by_side = (2 * target.busy_groups()).div_ceil(tiles[0]);
-            let turns = tiles[1].div_ceil(side_by_side).min((LONGEST_SUM / k).max(1));
+            let turns = tiles[1].div_ceil(side_by_side).min(4 * LONGEST_SUM / k.max(SHORTEST_SUM)).max(1);
             return Self { tiles: [tiles[0], tiles[1].div_ceil(turns)], turns, ..whole };
         }
 

@@ -15,6 +15,10 @@ use crate::{
     reference::conv::{Conv, flip_filter},
 };
 
+/// The tile of a search on a CPU whose rows stay with their threads, and the longest rows for it: they then fill a first-level cache.
+const RESIDENT: Variant = Variant::Registers { rows: 8, columns: 16, broadcast: false };
+const LONGEST_RESIDENT: usize = 128;
+
 /// What a product computes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -102,6 +106,13 @@ impl Gemm {
         self.sizes()[2] <= LONGEST_SUM
     }
 
+    /// Whether it is a search whose rows stay with their threads. It then takes the transpose of b.
+    pub(crate) fn keeps_rows(&self, target: &Target) -> bool {
+        let k = self.sizes()[2];
+        let software = target.capabilities.software && target.forced.is_none();
+        self.product == Product::Nearest && software && k.is_multiple_of(4) && k <= LONGEST_RESIDENT
+    }
+
     /// A model of its time on `target`.
     pub(crate) fn cost(&self, target: &Target) -> f64 {
         Division::new(self, target, self.variant(target)).cost(self, target)
@@ -127,7 +138,7 @@ impl Gemm {
 
     /// The variant that it gets on `target`.
     pub fn variant(&self, target: &Target) -> Variant {
-        target.forced.unwrap_or_else(|| self.candidates(target)[0])
+        target.forced.unwrap_or_else(|| if self.keeps_rows(target) { RESIDENT } else { self.candidates(target)[0] })
     }
 
     /// Its shader, and the partial results that this stores: copies of the whole, or minima for each row.
@@ -142,7 +153,7 @@ impl Gemm {
         let mut shader = shader!(
             "gemm", "gemm", conv => Serde(self.conv), product => Serde(self.product), stack => self.stack,
             variant => Serde(variant), grids => Serde(grids), out_height, out_width, pixels, taps,
-            m, n, k, tile_m, tile_n, depth, tiles_m, tiles_n, turns, splits, minima, threads,
+            m, n, k, tile_m, tile_n, depth, tiles_m, tiles_n, turns, splits, minima, threads, resident => self.keeps_rows(target),
             steps_in_turn => if target.capabilities.family.has_many_registers() { 4 } else { 2 }, stages_along_k => target.capabilities.family == Family::Rdna, tally_floats => TALLY_FLOATS
         );
         let notes = [

@@ -295,8 +295,9 @@ pub(super) fn dispatch(lowering: &Lowering<'_>, fusion: &Fusion, program: &Progr
     let (seen, defined, buffers, loads, stores, epilogues, code, enables) = Default::default();
     let mut linker =
         Linker { lowering, fusion, batch, seen, defined, buffers, loads, stores, epilogues, code, enables };
-    let copies = |group: &Group| if lowering.is_shared(group) { 1 } else { lowering.models as u64 };
-    let total = |count: &dyn Fn(&Group) -> u64| batch.iter().map(|group| count(group) * copies(group)).sum::<u64>();
+    let constant = lowering.is_shared(batch[0]);
+    let models = if constant { 1 } else { lowering.models };
+    let total = |count: &dyn Fn(&Group) -> u64| batch.iter().map(|group| count(group)).sum::<u64>() * models as u64;
     let words = |group: &Group| group.reads.iter().chain(&group.writes).map(|&tensor| lowering.tape.tensors[tensor].words()).sum::<usize>();
     let mut dispatch = Dispatch {
         label: batch.iter().map(|group| group.kernel.name.as_str()).collect::<Vec<_>>().join(" | "),
@@ -305,6 +306,7 @@ pub(super) fn dispatch(lowering: &Lowering<'_>, fusion: &Fusion, program: &Progr
         bindings: Vec::new(),
         grid: [0; 3],
         slices: 1,
+        constant,
         flops: total(&|group| group.kernel.flops),
         bytes: total(&|group| 4 * words(group) as u64),
         partial_bytes: total(&|group| 4 * group.kernel.partial_words as u64),
@@ -314,14 +316,13 @@ pub(super) fn dispatch(lowering: &Lowering<'_>, fusion: &Fusion, program: &Progr
     for group in batch {
         let start = end;
         end += group.kernel.items;
-        let once = lowering.is_shared(group) && lowering.models > 1;
-        kernels.push(context! { name => linker.kernel(group), start, end, once });
+        kernels.push(context! { name => linker.kernel(group), start, end });
     }
     let limits = lowering.tape.target.capabilities.limits;
     let in_slice = end.div_ceil(dispatch.work().div_ceil(limits.submit_work).max(1) as usize);
     let grid_height = in_slice.div_ceil(limits.groups);
     let grid_width = in_slice.div_ceil(grid_height);
-    dispatch.grid = [grid_width, grid_height, lowering.models].map(|count| count as u32);
+    dispatch.grid = [grid_width, grid_height, models].map(|count| count as u32);
     dispatch.slices = end.div_ceil(grid_width * grid_height) as u32;
     let bindings = linker.buffers.iter().flat_map(|bound| {
         program.slots[&Handle(bound.owner)].pages.iter().map(|&page| Binding { page, written: bound.written })

@@ -54,7 +54,8 @@ impl Lowering<'_> {
             for group in batch {
                 for &tensor in group.reads.union(&group.writes) {
                     let end = if self.kept.contains(&tensor) { batches.len() } else { now };
-                    let usage = usages.entry(self.owner(tensor).0).or_insert(unused(now..=end));
+                    let first = if self.tape.tensors[tensor].shared { FOR_EVER } else { now..=end };
+                    let usage = usages.entry(self.owner(tensor).0).or_insert(unused(first));
                     usage.lifetime = *usage.lifetime.start()..=end.max(*usage.lifetime.end());
                     *usage.written.entry(now).or_default() |= group.writes.contains(&tensor);
                 }
@@ -90,7 +91,7 @@ impl Lowering<'_> {
         let slot = |tensor: usize| {
             let (owner, offset) = self.owner(tensor);
             let (pages, len) = (homes.get(&owner)?.clone(), self.tape.tensors[tensor].len);
-            Some((Handle(tensor), Slot { pages, offset, stride: self.stride(owner), len }))
+            Some((Handle(tensor), Slot { pages, offset, stride: self.stride(owner), shared: self.tape.tensors[owner].shared, len }))
         };
         Program {
             scratch: (0..buffers.len()).filter(|&buffer| buffers[buffer][0].1.lifetime != FOR_EVER).collect(),

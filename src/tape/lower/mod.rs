@@ -42,7 +42,7 @@ impl Lowering<'_> {
         self.words(owner).div_ceil(self.tape.target.capabilities.limits.page_words)
     }
 
-    /// Whether all models have the same results from a kernel, so that only the first runs it.
+    /// Whether a kernel's results are the same for every model and every step.
     fn is_shared(&self, group: &fuse::Group) -> bool {
         self.tape.nodes[group.root].outputs.first().is_some_and(|output| self.tape.tensors[output.id].shared)
     }

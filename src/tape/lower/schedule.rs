@@ -45,6 +45,7 @@ impl Lowering<'_> {
         };
         let any_uses = |name: &str| groups.iter().any(|group| group.kernel.code().any(|line| line.contains(name)));
         groups.iter().all(|group| group.kernel.threads == groups[0].kernel.threads)
+&& groups.iter().all(|group| self.is_shared(group) == self.is_shared(groups[0]))
             && self.bindings(groups.iter().copied()) <= limits.bindings
             && shared_arrays(groups).values().map(bytes).sum::<usize>() <= limits.shared_bytes
             // An NVIDIA driver crashes on a module that has both.

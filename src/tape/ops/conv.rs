@@ -8,6 +8,7 @@ use crate::{
     },
     reference::{
         conv::{Conv, fold_filter, fold_filter_backward, folded_size},
+        layout,
         pool::Window,
         reduce::as_parts,
     },
@@ -61,9 +62,12 @@ impl Tape {
             return self.min_rows(biased);
         }
         let (shader, minima) = gemm.shader(&self.target);
+        let (width, turned) = (gemm.conv.inputs, gemm.keeps_rows(&self.target));
+        let w = if turned { self.transpose(w, [width, columns, 1], [columns, width]) } else { w };
         let partial = self.apply(shader, [x, w, bias], [rows, minima], move |[x, w, bias]| {
+            let w = if turned { layout::transpose(w, [columns, width, 1]) } else { w.to_vec() };
             let least = |row: &[f64]| row.iter().zip(bias).map(|(sum, bias)| sum + bias).fold(f64::MAX, f64::min);
-            gemm.reference(x, w).chunks(columns).flat_map(|row| vec![least(row); minima]).collect()
+            gemm.reference(x, &w).chunks(columns).flat_map(|row| vec![least(row); minima]).collect()
         });
         self.min_rows(partial)
     }
