@@ -38,8 +38,8 @@ def contestants(args: argparse.Namespace, workload: str, adapter: Result) -> dic
     commands["PyTorch eager"] = [*torch, "eager"]
     if on_gpu:
         commands["PyTorch compiled, strict f32"] = [*torch, "compiled", "--strict"]
+    commands["PyTorch compiled"] = [*torch, "compiled"]
     if on_gpu or args.compiled:
-        commands["PyTorch compiled"] = [*torch, "compiled"]
         commands["PyTorch compiled, bf16"] = [*torch, "compiled-bf16"]
     if args.burn:
         commands["Burn"] = [args.burn, "--workload", workload]
@@ -59,7 +59,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--gvae", default=shutil.which("gvae") or str(HERE.parent / "target" / "release" / "gvae"))
     parser.add_argument("--workloads", nargs="+", help="default: small and paper, and large on a GPU")
-    parser.add_argument("--compiled", action="store_true", help="also time PyTorch's compiled modes on a CPU")
+    parser.add_argument("--compiled", action="store_true", help="also time PyTorch's compiled bf16 mode on a CPU")
     parser.add_argument("--burn", nargs="?", const="", metavar="BINARY", help="also time Burn, built here if need be")
     parser.add_argument("--timeout", type=int, default=1800, help="seconds for each run")
     args = parser.parse_args()

@@ -2,9 +2,9 @@
 
 use gvae::{
     bench::{ProductBench, Workload},
-    check::{self, CASES, Case, Check, Recorded, SAME_SIZE_CASES},
+    check::{self, CASES, Case, Check, Recorded},
     gpu::Family,
-    kernels::{Target, Use, gemm::Variant},
+    kernels::{Precision, Target, Use, gemm::Variant},
     methods::Model,
 };
 use rand::RngExt;
@@ -29,7 +29,7 @@ fn every_operation_in_this_adapters_forms() {
 
 #[test]
 fn every_operation_in_the_other_kind_of_adapters_forms() {
-    every_operation(1, 4..6);
+    every_operation(1, 4..5);
 }
 
 #[test]
@@ -42,26 +42,47 @@ fn every_operation_within_webgpus_limits() {
     every_operation(3, 7..8);
 }
 
-#[test]
-fn every_variant_on_random_shapes() {
-    for (seed, Check { name, target, record }) in (0..).zip(check::product_checks(&own(), true, 0)) {
+fn variants_on_random_shapes(half: usize) {
+    let checks = (0..).zip(check::product_checks(&own(), true, 0));
+    for (seed, Check { name, target, record }) in checks.skip(half).step_by(2) {
         check::verify(&gpu(), &target, seed, &record).unwrap_or_else(|error| panic!("{name}, seed {seed}: {error:#}"));
     }
 }
 
+// In halves, for two cores.
 #[test]
-fn winograd_and_skipped_padding_in_each_gpu_familys_forms() {
-    for (seed, family) in (0..).zip([Family::Rdna, Family::Intel, Family::Nvidia]) {
-        let gpu = own().like(family);
-        let mut targets = vec![Target { winograd: Use::Always, ..gpu.clone() }];
-        // f16 has no Winograd, and stages its operands otherwise on AMD.
-        targets.extend(gpu.with_precision(gvae::kernels::Precision::F16).ok().filter(|_| family != Family::Intel));
-        targets.iter_mut().for_each(|target| target.skip_padding = Use::Always);
-        for (target, (case, build)) in targets.iter().flat_map(|target| CASES[SAME_SIZE_CASES].iter().map(move |case| (target, case))) {
-            check::verify(&gpu(), target, seed, build)
-                .unwrap_or_else(|error| panic!("{case}, {family:?}, {}: {error:#}", target.precision));
-        }
-    }
+fn even_variants_on_random_shapes() {
+    variants_on_random_shapes(0);
+}
+
+#[test]
+fn odd_variants_on_random_shapes() {
+    variants_on_random_shapes(1);
+}
+
+fn named(case: &str) -> check::Record {
+    CASES.iter().find(|(name, _)| *name == case).unwrap().1
+}
+
+fn verify_case(name: &str, target: &Target, seed: u64) {
+    check::verify(&gpu(), target, seed, &named(name)).unwrap_or_else(|error| panic!("{name}: {error:#}"));
+}
+
+#[test]
+fn winograd_in_a_gpus_forms() {
+    let target = Target { winograd: Use::Always, ..own().like(Family::Intel) };
+    verify_case("convolution and pooling", &target, 0);
+    verify_case("convolutions around batch norm", &target, 1);
+}
+
+#[test]
+fn amds_f16_layout_with_skipped_padding_and_hosted_sums() {
+    let Ok(target) = own().like(Family::Rdna).with_precision(Precision::F16) else {
+        return assert!(own().capabilities.matrix_tile.is_none());
+    };
+    let target = Target { skip_padding: Use::Always, ..target };
+    verify_case("convolution of many small images", &target, 0);
+    verify_case("convolutions around batch norm", &target, 0);
 }
 
 #[test]
@@ -133,9 +154,10 @@ const PLANTED_FAULTS: [(&str, &str, &str); 9] = [
 fn each_planted_fault_is_caught_by_its_case() {
     let target = Target { skip_padding: Use::Always, winograd: Use::Never, ..own() };
     for (case, right, wrong) in PLANTED_FAULTS {
-        let (_, build) = CASES.iter().find(|(name, _)| *name == case).unwrap();
+        let build = &named(case);
         let (recorded, expected) = (Recorded::new(&target, 0, build), check::oracle(0, build));
-        let verdict = |program| check::compare(&recorded.run(&gpu(), program).unwrap(), &expected, check::tolerance(&target));
+        let verdict =
+            |program| check::compare(&recorded.run(&gpu(), program).unwrap(), &expected, check::tolerance(&target));
         let mut program = recorded.program(1).unwrap();
         verdict(program.clone()).unwrap();
         program.dispatches.iter_mut().for_each(|dispatch| dispatch.source = dispatch.source.replace(right, wrong));

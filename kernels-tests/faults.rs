@@ -128,12 +128,16 @@ fn a_shader_that_does_not_compile_leaves_the_device_usable() {
 fn moments_made_in_a_products_store_survive_a_large_mean_too() {
     let x: Vec<f32> = (0..4000).map(|row| 4096.0 + [-0.0625, 0.0625][row % 2]).collect();
     let halves = [[1.0; 4], [0.0; 4]].concat();
-    let y = run(&own().like(gvae::gpu::Family::Rdna), [&x, &[1.0; 4], &halves, &halves], |tape, [x, w, affine, running]| {
-        let product = tape.dense(x.reshape([4000, 1]), w.reshape([1, 4]));
-        let y = tape.batch_norm(product, affine.reshape([2, 4]), running.reshape([2, 4]));
-        assert!(tape.lower(&[y], 1).unwrap().to_string().contains("stores through batch_moments"));
-        y
-    });
+    let y = run(
+        &own().like(gvae::gpu::Family::Rdna),
+        [&x, &[1.0; 4], &halves, &halves],
+        |tape, [x, w, affine, running]| {
+            let product = tape.dense(x.reshape([4000, 1]), w.reshape([1, 4]));
+            let y = tape.batch_norm(product, affine.reshape([2, 4]), running.reshape([2, 4]));
+            assert!(tape.lower(&[y], 1).unwrap().to_string().contains("stores through batch_moments"));
+            y
+        },
+    );
     assert!(y.iter().all(|y| (y.abs() - 1.0).abs() < 0.01), "{:?}", &y[..8]);
 }
 

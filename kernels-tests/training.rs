@@ -108,7 +108,7 @@ fn the_papers_step_is_within_its_budgets_on_every_vendor() {
         let total = |count: fn(&Dispatch) -> u64| program.dispatches.iter().map(count).sum::<u64>();
         assert!(total(|dispatch| dispatch.flops) <= 26_000_000_000, "{program}");
         assert!(total(|dispatch| dispatch.partial_bytes) <= 40 << 20, "{program}");
-        assert!(program.bytes() <= 110 << 20, "{program}");
+        assert!(program.bytes() <= 105 << 20, "{program}");
         assert!(target.capabilities.software || program.dispatches.len() <= 48, "{program}");
     }
 }
@@ -119,7 +119,8 @@ fn a_predictor_in_parts_gives_a_row_the_same_bits_in_any_company_and_follows_its
     let x = network.input([2, 4, 4, 4]);
     let larger = network.upsample(x);
     let y = network.conv_layer("layer", larger, [3, 1], 4, Init::FanIn);
-    let weights: Weights = network.variables().iter().map(|variable| (variable.name.clone(), variable.initial(0))).collect();
+    let weights: Weights =
+        network.variables().iter().map(|variable| (variable.name.clone(), variable.initial(0))).collect();
     let mut predictor = Predictor::new(&gpu(), &network, x, &[y], &weights).unwrap();
     let rows: Vec<f32> = (0..11 * 64).map(|i| (i as f32).sin()).collect();
     let together = predictor.run(&rows).unwrap().remove(0);

@@ -24,6 +24,12 @@ jobs:
       - run: rustup update stable
       - run: scripts/test
       - run: cargo build --release --locked
+      # Naming the compiler makes it an error if the binary does not carry DXC.
+      - if: runner.os == 'Windows'
+        run: target/release/gvae check
+        env:
+          WGPU_BACKEND: dx12
+          WGPU_DX12_COMPILER: staticdxc
       - uses: actions/upload-artifact@v4
         with:
           name: gvae-${{ runner.os }}-${{ runner.arch }}

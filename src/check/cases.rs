@@ -88,7 +88,16 @@ fn dense(case: &mut Case) -> Vec<Tensor> {
 /// Its batch and its channels are whole slices of a sum, so each of its products can skip padding.
 fn batched_convolution(case: &mut Case) -> Vec<Tensor> {
     let (height, width, radius) = (case.size(2..=5), case.size(2..=5), case.size(1..=2));
-    let conv = Conv { batch: 32, height, width, inputs: 32, outputs: 32, size: 2 * radius + 1, stride: 1, padding: radius as isize };
+    let conv = Conv {
+        batch: 32,
+        height,
+        width,
+        inputs: 32,
+        outputs: 32,
+        size: 2 * radius + 1,
+        stride: 1,
+        padding: radius as isize,
+    };
     let pooled = case.rng.random();
     convolution(case, conv, pooled)
 }
@@ -97,7 +106,8 @@ fn batched_convolution(case: &mut Case) -> Vec<Tensor> {
 fn normalised_convolutions(case: &mut Case) -> Vec<Tensor> {
     let (shape, channels) = (images(case, 3), 4 << case.size(0..=2));
     let (x, w) = (case.exact(shape.map(|size| size.min(8))), case.exact([3, 3, shape[3].min(8), channels]));
-    let (affine, running) = (case.uniform([2, channels], 0.5..1.5), case.constant([2, channels], |rng, _| rng.random()));
+    let (affine, running) =
+        (case.uniform([2, channels], 0.5..1.5), case.constant([2, channels], |rng, _| rng.random()));
     let larger = if case.rng.random() { case.network.upsample(x) } else { x };
     let convolved = case.network.conv(larger, w, 1, 1);
     let normalised = case.network.batch_norm(convolved, affine, running);

@@ -2,12 +2,13 @@
 
 mod cases;
 
-pub use cases::{CASES, PRODUCT_CASES, Record, SAME_SIZE_CASES, convolution};
+use cases::SAME_SIZE_CASES;
+pub use cases::{CASES, PRODUCT_CASES, Record, convolution};
 
 pub use crate::verification::{Build, Case, Recorded, compare, oracle, tolerance, verify};
 use crate::{
     gpu::{Capabilities, Family, Limits},
-    kernels::{Target, Use, gemm::Variant},
+    kernels::{Precision, Target, Use, gemm::Variant},
 };
 
 /// The ways to lower a tape for an adapter, which between them take every path but those of [`product_checks`].
@@ -41,11 +42,18 @@ fn check(way: &str, target: Target, &(case, record): &(&str, Record)) -> Check {
 /// each variant that suits the adapter, or with `all` each that it can run. The seed picks a variant's case.
 pub fn product_checks(own: &Target, all: bool, seed: u64) -> Vec<Check> {
     let skipping = Target { winograd: Use::Never, skip_padding: Use::Always, ..own.clone() };
-    let winograd = CASES[SAME_SIZE_CASES].iter().map(|case| check("Winograd", Target { winograd: Use::Always, ..own.clone() }, case));
+    let winograd = CASES[SAME_SIZE_CASES]
+        .iter()
+        .map(|case| check("Winograd", Target { winograd: Use::Always, ..own.clone() }, case));
     let skipped = CASES[SAME_SIZE_CASES].iter().take(1).map(|case| check("padding skipped", skipping.clone(), case));
-    let variants = Variant::all(own).into_iter().filter(|variant| all || variant.suits(own));
+    // A CPU only imitates cooperative matrices, and is never given them unasked.
+    let given =
+        |variant: &Variant| variant.suits(own) && !(own.capabilities.software && variant.precision() == Precision::F16);
+    let variants = Variant::all(own).into_iter().filter(|variant| all || given(variant));
     let cases = CASES[..PRODUCT_CASES].iter().cycle().skip((seed % PRODUCT_CASES as u64) as usize);
-    let forced = variants.zip(cases).map(|(variant, case)| check(&variant.to_string(), Target { forced: Some(variant), ..skipping.clone() }, case));
+    let forced = variants
+        .zip(cases)
+        .map(|(variant, case)| check(&variant.to_string(), Target { forced: Some(variant), ..skipping.clone() }, case));
     winograd.chain(skipped).chain(forced).collect()
 }
 

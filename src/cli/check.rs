@@ -20,7 +20,9 @@ impl Check {
         let mut failed = 0;
         terminal.begin("checking", checks.len());
         for (index, check::Check { name, target, record }) in checks.iter().enumerate() {
-            if let Err(error) = check::verify(&gpu, target, context.seed.wrapping_mul(1000).wrapping_add(index as u64), record) {
+            if let Err(error) =
+                check::verify(&gpu, target, context.seed.wrapping_mul(1000).wrapping_add(index as u64), record)
+            {
                 terminal.note(&format!("FAILED: {name}: {error:#}"));
                 failed += 1;
             }

@@ -57,12 +57,17 @@ impl Tiling {
 
     /// Each window of these images, as the image's index and the window's row and column.
     fn windows(self, images: &[Image]) -> Vec<(usize, [usize; 2])> {
-        let of_image = |(index, image): (usize, &Image)| indices(self.grid(image.size())).map(move |place| (index, place));
+        let of_image =
+            |(index, image): (usize, &Image)| indices(self.grid(image.size())).map(move |place| (index, place));
         images.iter().enumerate().flat_map(of_image).collect()
     }
 
     fn append_window(self, image: &Image, place: [usize; 2], batch: &mut Vec<f32>) -> Result<()> {
-        image.append_window(place.map(|index| (index * self.stride) as isize - self.margin() as isize), self.window, batch);
+        image.append_window(
+            place.map(|index| (index * self.stride) as isize - self.margin() as isize),
+            self.window,
+            batch,
+        );
         Ok(())
     }
 
@@ -110,12 +115,21 @@ impl Tiling {
         Ok(then.stitch_all(&in_order, cells, sizes.into_iter()))
     }
 
-    fn stitch_all(self, outputs: &[Array], cells: &[usize], sizes: impl Iterator<Item = [usize; 2]>) -> Vec<Vec<Array>> {
+    fn stitch_all(
+        self,
+        outputs: &[Array],
+        cells: &[usize],
+        sizes: impl Iterator<Item = [usize; 2]>,
+    ) -> Vec<Vec<Array>> {
         let mut first = 0;
         let stitched = sizes.map(|size| {
             let ([rows, columns], start) = (self.grid(size), first);
             first += rows * columns;
-            outputs.iter().zip(cells).map(|(output, &cell)| Self { cell, ..self }.stitch(output, start, columns, size)).collect()
+            outputs
+                .iter()
+                .zip(cells)
+                .map(|(output, &cell)| Self { cell, ..self }.stitch(output, start, columns, size))
+                .collect()
         });
         stitched.collect()
     }
@@ -126,9 +140,6 @@ impl Tiling {
         let cell = |[y, x]: [usize; 2]| {
             &output.row(first + y / cells * columns + x / cells)[(y % cells * cells + x % cells) * depth..][..depth]
         };
-        Array {
-            shape: vec![height, width, depth],
-            values: indices([height, width]).flat_map(cell).copied().collect(),
-        }
+        Array { shape: vec![height, width, depth], values: indices([height, width]).flat_map(cell).copied().collect() }
     }
 }

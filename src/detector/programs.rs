@@ -49,12 +49,17 @@ impl Design {
             let loss = |network: &mut Network, feed, weights| losses::patches(network, model, cell, feed, weights);
             programs.push(("train-patches", step(budget.batch, &loss)?));
         } else {
-            let loss = |network: &mut Network, feed: Feed, weights| model.loss(network, feed.windows, feed.labels, weights).total;
+            let loss = |network: &mut Network, feed: Feed, weights| {
+                model.loss(network, feed.windows, feed.labels, weights).total
+            };
             programs.push(("train-ss-gvae", step(budget.batch, &loss)?));
         }
         if (self.backbone, self.layout) == (None, Layout::Whole) {
             let batch = budget.batch.div_ceil(TURNS);
-            programs.push(("train-defects", step(batch, &|network, feed, _| losses::blemishes(network, model, cell, feed))?));
+            programs.push((
+                "train-defects",
+                step(batch, &|network, feed, _| losses::blemishes(network, model, cell, feed))?,
+            ));
             programs.push(("train-rotation", step(batch, &|network, feed, _| losses::rotation(network, model, feed))?));
             design.signals.push(Signal::Rotation);
         }

@@ -30,7 +30,13 @@ const SUBMIT_WORK_PER_PROCESSOR: u64 = 4_000_000_000;
 
 impl Limits {
     /// What every WebGPU device offers.
-    pub const WEBGPU: Self = Self { page_words: 32 << 20, bindings: 8, shared_bytes: 16 << 10, groups: 65_535, submit_work: 6 * SUBMIT_WORK_PER_PROCESSOR };
+    pub const WEBGPU: Self = Self {
+        page_words: 32 << 20,
+        bindings: 8,
+        shared_bytes: 16 << 10,
+        groups: 65_535,
+        submit_work: 6 * SUBMIT_WORK_PER_PROCESSOR,
+    };
 
     fn of(limits: &wgpu::Limits, processors: usize) -> Self {
         let words = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31) / 4;
@@ -161,13 +167,15 @@ pub fn adapters() -> Result<Vec<Adapter>> {
             driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
             capabilities: Capabilities {
                 software: info.device_type == DeviceType::Cpu,
- family: Family::of(&info), processors,
+                family: Family::of(&info),
+                processors,
                 subgroup_sizes: features.contains(Features::SUBGROUP).then_some(subgroup_sizes),
                 matrix_tile: matrix_tile(&handle),
                 paired_loads: info.device_type == DeviceType::Cpu && features.contains(Features::SHADER_INT64),
                 timestamps: features.contains(Features::TIMESTAMP_QUERY),
                 limits: Limits::of(&handle.limits(), processors),
-            }.corrected(info.backend),
+            }
+            .corrected(info.backend),
             name: info.name,
             handle,
         }
@@ -197,7 +205,8 @@ mod tests {
 
     fn on_metal(name: &str) -> Capabilities {
         let backend = wgpu::Backend::Metal;
-        let info = wgpu::AdapterInfo { name: name.into(), ..wgpu::AdapterInfo::new(DeviceType::IntegratedGpu, backend) };
+        let info =
+            wgpu::AdapterInfo { name: name.into(), ..wgpu::AdapterInfo::new(DeviceType::IntegratedGpu, backend) };
         let reported = Capabilities {
             software: false,
             family: Family::of(&info),

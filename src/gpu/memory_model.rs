@@ -2,6 +2,7 @@
 //!
 //! naga declares that model in any module with cooperative matrices, but leaves every access
 //! private to its thread (wgpu#8805), so a driver may move it across a barrier. This marks each one.
+//! It also drops the strides that naga wrongly gives workgroup arrays (wgpu#7696), so that the validator can see past them.
 
 use std::collections::HashSet;
 
@@ -11,7 +12,7 @@ use naga::{
     proc::{BoundsCheckPolicies, BoundsCheckPolicy},
     valid::{Capabilities, ValidationFlags, Validator},
 };
-use spirv::{MemoryAccess, Op, Scope, StorageClass};
+use spirv::{Decoration, MemoryAccess, Op, Scope, StorageClass};
 
 use super::Checks;
 
@@ -58,8 +59,17 @@ fn mark_workgroup_accesses(module: &[u32]) -> Result<Vec<u32>> {
     };
     // The ids of workgroup pointers, and of their types.
     let (mut pointers, mut scope_declared) = (HashSet::new(), false);
+    let in_workgroup = |id: u32| {
+        instructions(module)
+            .any(|(op, operands)| op == Op::TypePointer && operands[1..] == [StorageClass::Workgroup as u32, id])
+    };
     for (op, operands) in instructions(module) {
         let access = match (op, operands) {
+            (Op::Decorate, &[id, decoration, _])
+                if decoration == Decoration::ArrayStride as u32 && in_workgroup(id) =>
+            {
+                continue;
+            }
             (Op::TypePointer, &[id, class, _]) if class == StorageClass::Workgroup as u32 => {
                 pointers.insert(id);
                 None
@@ -77,7 +87,9 @@ fn mark_workgroup_accesses(module: &[u32]) -> Result<Vec<u32>> {
             _ => None,
         };
         match access {
-            Some(access) => emit(op, &[operands, &[(access | MemoryAccess::NON_PRIVATE_POINTER).bits(), scope]].concat()),
+            Some(access) => {
+                emit(op, &[operands, &[(access | MemoryAccess::NON_PRIVATE_POINTER).bits(), scope]].concat())
+            }
             None => emit(op, operands),
         }
         if let (Op::TypeInt, &[unsigned, 32, 0]) = (op, operands) {
@@ -105,7 +117,8 @@ mod tests {
                 out[thread] = tile[thread];
             }";
         let module = translate(source, Checks::Off).unwrap();
-        let plain = [(Op::Store, 2), (Op::CooperativeMatrixLoadKHR, 5), (Op::CooperativeMatrixStoreKHR, 4), (Op::Load, 3)];
+        let plain =
+            [(Op::Store, 2), (Op::CooperativeMatrixLoadKHR, 5), (Op::CooperativeMatrixStoreKHR, 4), (Op::Load, 3)];
         let marks = instructions(&module).filter_map(|(op, operands)| {
             let (_, len) = plain.iter().find(|(other, _)| *other == op)?;
             Some((op, operands.get(*len)? & MemoryAccess::NON_PRIVATE_POINTER.bits() != 0))

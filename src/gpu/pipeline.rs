@@ -58,8 +58,11 @@ impl Gpu {
             let descriptor = wgpu::ShaderModuleDescriptorPassthrough {
                 label,
                 spirv: Some(super::memory_model::translate(shader.source, self.checks)?.into()),
-                entry_points: vec![wgpu::PassthroughShaderEntryPoint { name: "main".into(), workgroup_size: (0, 0, 0) }]
-                    .into(),
+                entry_points: vec![wgpu::PassthroughShaderEntryPoint {
+                    name: "main".into(),
+                    workgroup_size: (0, 0, 0),
+                }]
+                .into(),
                 ..Default::default()
             };
             // SAFETY: naga validated the module, and its indices are in range as below.

@@ -1,6 +1,11 @@
 //! A program made ready on a device, and replayed.
 
-use std::{collections::VecDeque, num::NonZero, ops::Range, sync::atomic::{AtomicBool, Ordering}};
+use std::{
+    collections::VecDeque,
+    num::NonZero,
+    ops::Range,
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use anyhow::{Result, ensure};
 use bytemuck::Pod;
@@ -27,15 +32,19 @@ pub struct Plan {
     constants_made: AtomicBool,
 }
 
-fn bind(gpu: &Gpu, buffers: &[wgpu::Buffer], dispatch: &Dispatch) -> Result<(wgpu::ComputePipeline, Vec<wgpu::BindGroup>)> {
+fn bind(
+    gpu: &Gpu,
+    buffers: &[wgpu::Buffer],
+    dispatch: &Dispatch,
+) -> Result<(wgpu::ComputePipeline, Vec<wgpu::BindGroup>)> {
     let (written, sliced) = (dispatch.bindings.iter().map(|bound| bound.written).collect(), dispatch.slices > 1);
     let pipeline = gpu.pipeline(&Shader { label: &dispatch.label, source: &dispatch.source, written, sliced })?;
     let group = |slice: u32| {
-    let storage = dispatch.bindings.iter().map(|bound| {
-        let Page { buffer, start, words } = bound.page;
-        let (offset, size) = (4 * start as u64, NonZero::new(4 * words as u64));
-        wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer: &buffers[buffer], offset, size })
-    });
+        let storage = dispatch.bindings.iter().map(|bound| {
+            let Page { buffer, start, words } = bound.page;
+            let (offset, size) = (4 * start as u64, NonZero::new(4 * words as u64));
+            wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer: &buffers[buffer], offset, size })
+        });
         let first_group = sliced.then(|| {
             let uniform = gpu.buffer(4, BufferUsages::UNIFORM | BufferUsages::COPY_DST);
             gpu.queue.write_buffer(&uniform, 0, bytemuck::bytes_of(&(slice * dispatch.grid[0] * dispatch.grid[1])));
@@ -59,9 +68,18 @@ impl Plan {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let buffers: Vec<_> = program.buffers.iter().map(|&words| gpu.buffer(words, usage)).collect();
         gpu.healthy()?;
-        let bound = program.dispatches.par_iter().map(|dispatch| bind(gpu, &buffers, dispatch)).collect::<Result<_>>()?;
+        let bound =
+            program.dispatches.par_iter().map(|dispatch| bind(gpu, &buffers, dispatch)).collect::<Result<_>>()?;
         gpu.healthy()?;
-        Ok(Self { gpu: gpu.clone(), program, buffers, bound, receipts: Receipts::new(gpu), in_flight: VecDeque::new(), constants_made: AtomicBool::new(false) })
+        Ok(Self {
+            gpu: gpu.clone(),
+            program,
+            buffers,
+            bound,
+            receipts: Receipts::new(gpu),
+            in_flight: VecDeque::new(),
+            constants_made: AtomicBool::new(false),
+        })
     }
 
     /// What it runs.
@@ -124,8 +142,15 @@ impl Plan {
             for (words, model, start) in stretches {
                 for (read, read_at, part) in source.program.pieces(from, from_model, words.clone()) {
                     for (written, at, piece) in self.program.pieces(to, *model, start + part.start..start + part.end) {
-                        let [read_at, at, bytes] = [read_at + piece.start, at, piece.len()].map(|words| 4 * words as u64);
-                        encoder.copy_buffer_to_buffer(&source.buffers[read], read_at, &self.buffers[written], at, bytes);
+                        let [read_at, at, bytes] =
+                            [read_at + piece.start, at, piece.len()].map(|words| 4 * words as u64);
+                        encoder.copy_buffer_to_buffer(
+                            &source.buffers[read],
+                            read_at,
+                            &self.buffers[written],
+                            at,
+                            bytes,
+                        );
                     }
                 }
             }
@@ -154,7 +179,8 @@ impl Plan {
         });
         let stale = steps > 0 && !self.constants_made.swap(true, Ordering::Relaxed);
         let dispatches = &self.program.dispatches;
-        let of_step = |step| slices.clone().filter(move |&(index, ..)| !dispatches[index].constant || (stale && step == 0));
+        let of_step =
+            |step| slices.clone().filter(move |&(index, ..)| !dispatches[index].constant || (stale && step == 0));
         let mut queued = (0..steps).flat_map(of_step).peekable();
         while queued.peek().is_some() {
             let submitted = self.receipts.submit(|encoder| {

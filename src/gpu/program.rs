@@ -97,7 +97,12 @@ impl Program {
     }
 
     /// The pieces of some of a tensor's words: a buffer, the word that the piece starts at there, and its range among those words.
-    pub(super) fn pieces(&self, tensor: Handle, model: usize, words: Range<usize>) -> Vec<(usize, usize, Range<usize>)> {
+    pub(super) fn pieces(
+        &self,
+        tensor: Handle,
+        model: usize,
+        words: Range<usize>,
+    ) -> Vec<(usize, usize, Range<usize>)> {
         let slot = self.slots.get(&tensor).expect("the tensor is an input, or was named when the tape was lowered");
         assert!(words.end <= slot.len, "{} words do not fit in a tensor of {}", words.end, slot.len);
         assert!(model < self.models, "there is no model {model} among {}", self.models);
@@ -118,7 +123,13 @@ impl std::fmt::Display for Program {
         for (index, dispatch) in self.dispatches.iter().enumerate() {
             let slices = if dispatch.slices > 1 { format!(" in {} slices", dispatch.slices) } else { String::new() };
             let once = if dispatch.constant { ", only when the weights change" } else { "" };
-            writeln!(f, "{:3}  grid {:?}{slices}, {} buffers{once}", index + 1, dispatch.grid, dispatch.bindings.len())?;
+            writeln!(
+                f,
+                "{:3}  grid {:?}{slices}, {} buffers{once}",
+                index + 1,
+                dispatch.grid,
+                dispatch.bindings.len()
+            )?;
             dispatch.details.iter().try_for_each(|line| writeln!(f, "       {line}"))?;
         }
         let total = |count: fn(&Dispatch) -> u64| self.dispatches.iter().map(count).sum::<u64>() as f64;

@@ -57,11 +57,12 @@ impl Plan {
         let slices = self.program.dispatches[index].slices as usize;
         for slice in 0..slices {
             let [begins, ends] = [slice == 0, slice + 1 == slices];
-            let timestamp_writes = queries.filter(|_| begins || ends).map(|query_set| wgpu::ComputePassTimestampWrites {
-                query_set,
-                beginning_of_pass_write_index: begins.then_some(2 * index as u32),
-                end_of_pass_write_index: ends.then_some(2 * index as u32 + 1),
-            });
+            let timestamp_writes =
+                queries.filter(|_| begins || ends).map(|query_set| wgpu::ComputePassTimestampWrites {
+                    query_set,
+                    beginning_of_pass_write_index: begins.then_some(2 * index as u32),
+                    end_of_pass_write_index: ends.then_some(2 * index as u32 + 1),
+                });
             let descriptor = wgpu::ComputePassDescriptor { label: None, timestamp_writes };
             self.receipts.submit(|encoder| {
                 self.encode(&mut encoder.begin_compute_pass(&descriptor), index, slice, self.program.models);

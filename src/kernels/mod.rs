@@ -9,8 +9,8 @@ pub(crate) mod winograd;
 
 pub use minijinja::context;
 pub use target::{Precision, Target, Use};
-pub(crate) use template::{is_comment, render};
 pub use template::{Form, Port, Shader};
+pub(crate) use template::{is_comment, render};
 
 /// The section `$entry` of `shaders/$file.wgsl`, with the template's constants as in `minijinja::context!`.
 macro_rules! shader {

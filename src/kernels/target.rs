@@ -150,7 +150,8 @@ impl Target {
             Costs { load: 20.0 * share, store: 38.0 * share, transform: 20.0 * share, dispatch: 0.0 }
         } else {
             // AMD doubled its processors' lanes when it added matrices.
-            let narrow = matches!(self.capabilities.family, Family::Gcn | Family::Rdna) && self.capabilities.matrix_tile.is_none();
+            let narrow = matches!(self.capabilities.family, Family::Gcn | Family::Rdna)
+                && self.capabilities.matrix_tile.is_none();
             let lanes = if narrow { 64.0 } else { 128.0 };
             Costs { load: 72.0 * share, store: 72.0 * share, transform: 0.0, dispatch: 10_000.0 * lanes }
         }

@@ -209,7 +209,8 @@ impl Shader {
     /// Whether it uses no element of this input but element `i`, so that it can be handed that element.
     pub(crate) fn follows(&self, port: usize) -> bool {
         let name = &self.inputs[port].name;
-        let uses = |suffix: &str| self.code().map(|line| line.matches(&format!("${name}{suffix}")).count()).sum::<usize>();
+        let uses =
+            |suffix: &str| self.code().map(|line| line.matches(&format!("${name}{suffix}")).count()).sum::<usize>();
         match self.form {
             Form::Permutation => true,
             Form::Formula | Form::Elementwise => uses("(") + uses("1(") + uses("4(") == uses("(i)"),

@@ -60,7 +60,8 @@ pub(crate) fn pays(direct: &[Gemm], target: &Target) -> bool {
         let [m, n, k] = stacked.sizes().map(|size| size as f64);
         // The two gradients share the transform of dy.
         let operands = m * k + if gemm.product == Product::WeightGradient { 0.0 } else { k * n };
-        let transforms = operands * (costs.load + costs.store + costs.transform) + m * n * (costs.load + costs.transform);
+        let transforms =
+            operands * (costs.load + costs.store + costs.transform) + m * n * (costs.load + costs.transform);
         stacked.cost(target) + stacked.stack as f64 * transforms
     };
     let cost = direct.iter().map(with_transforms).sum::<f64>() + 2.0 * costs.dispatch;

@@ -103,7 +103,8 @@ impl Predictor {
             let (output, width) = ((*output).into(), result.width());
             (0..rows.div_ceil(in_part)).map(move |part| (output, part, in_part.min(rows - part * in_part) * width))
         };
-        let mut values = self.plan.read_all::<f32>(&Vec::from_iter(self.outputs.iter().zip(&*results).flat_map(parts)))?.into_iter();
+        let mut values =
+            self.plan.read_all::<f32>(&Vec::from_iter(self.outputs.iter().zip(&*results).flat_map(parts)))?.into_iter();
         for result in results {
             let len = rows * result.width();
             result.values.extend(values.by_ref().take(len));

@@ -21,7 +21,8 @@ impl Predictor {
         let (mut results, mut filled) = (next.no_results(), 0);
         self.each_batch(count, append, |first, rows| {
             for (place, row) in rows.enumerate() {
-                let (source, start) = ((&first.plan, output.into(), place / in_part), place % in_part * (output.len() / in_part));
+                let (source, start) =
+                    ((&first.plan, output.into(), place / in_part), place % in_part * (output.len() / in_part));
                 let mut stretches = Vec::new();
                 for mut range in wanted(row) {
                     while !range.is_empty() {

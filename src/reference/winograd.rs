@@ -40,7 +40,8 @@ pub fn of_tile(size: usize) -> Matrix {
 pub fn of_filter(size: usize) -> Matrix {
     let mut matrix = evaluation(size, size);
     for (row, point) in matrix.iter_mut().zip(finite_points(size)) {
-        let denominator: f64 = finite_points(size).iter().filter(|&other| other != point).map(|other| point - other).product();
+        let denominator: f64 =
+            finite_points(size).iter().filter(|&other| other != point).map(|other| point - other).product();
         row.iter_mut().for_each(|value| *value /= denominator);
     }
     matrix

@@ -160,7 +160,12 @@ fn by_products(
 
 /// Records the sum of the points within `radius` of each seed, and adds the variables that hold the points to `weights`.
 /// Seeds and points are rows of (coordinates, 1), padded to vec4s.
-pub(crate) fn neighbour_sums(network: &mut Network, [seeds, radius]: [Tensor; 2], points: Array, weights: &mut Weights) -> Tensor {
+pub(crate) fn neighbour_sums(
+    network: &mut Network,
+    [seeds, radius]: [Tensor; 2],
+    points: Array,
+    weights: &mut Weights,
+) -> Tensor {
     let method = if points.width() <= MOST_DIMENSIONS_FOR_BLOCKS + 1 { by_blocks } else { by_products };
     method(network, seeds, radius, points, weights)
 }
@@ -180,7 +185,8 @@ impl<'a> MeanShift<'a> {
             !points.values.is_empty() && points.values.iter().all(|at| at.is_finite()),
             "clustering needs at least one point, and finite ones"
         );
-        let (origin, mut network) = (points.mean_row(), Network::new(&verified(gpu, &Target::of(gpu), &Silent)?, Mode::Inference));
+        let (origin, mut network) =
+            (points.mean_row(), Network::new(&verified(gpu, &Target::of(gpu), &Silent)?, Mode::Inference));
         let (rows, few) = (homogeneous(points, &origin, BLOCK), origin.len() <= MOST_DIMENSIONS_FOR_BLOCKS);
         let batch = if gpu.adapter().capabilities.software { 64 } else { 1024 };
         let seeds =

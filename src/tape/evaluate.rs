@@ -60,7 +60,8 @@ impl Tape {
     /// The narrowest margin by which a sign or a maximum is decided on the way to `wanted`, as a share of its input's typical size.
     pub fn closest_call(&self, values: Values, wanted: &[Tensor]) -> f64 {
         let deciding = self.needed(wanted).into_iter().map(|node| &self.nodes[node]);
-        let margins: Vec<_> = deciding.filter_map(|node| node.margin.as_ref().map(|margin| (node.inputs[0], margin))).collect();
+        let margins: Vec<_> =
+            deciding.filter_map(|node| node.margin.as_ref().map(|margin| (node.inputs[0], margin))).collect();
         let values = self.evaluate(values, &Vec::from_iter(margins.iter().map(|&(input, _)| input)), None);
         let relative = margins.into_iter().map(|(input, margin)| {
             let x = &values[input];

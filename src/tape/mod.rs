@@ -154,12 +154,21 @@ impl Tape {
         let (name, ports) = (&shader.name, (shader.inputs.len(), shader.outputs.len()));
         assert!(ports == (I, O), "`{name}` has {ports:?} inputs and outputs, and was given {:?}", (I, O));
         let outputs = outputs.map(|shape| self.allocate(shape, Element::Float, Some(self.nodes.len())));
-        let updates_shared = shader.inputs.iter().zip(inputs).any(|(port, input)| port.updated && self.tensors[input.id].shared);
+        let updates_shared =
+            shader.inputs.iter().zip(inputs).any(|(port, input)| port.updated && self.tensors[input.id].shared);
         assert!(!updates_shared, "`{name}` would change an input that is shared");
         let shared = I > 0 && inputs.iter().all(|input| self.tensors[input.id].shared);
         outputs.iter().for_each(|output| self.tensors[output.id].shared = shared);
         let reference = Box::new(move |values: &[&[f64]]| reference(std::array::from_fn(|port| values[port])).into());
-        self.nodes.push(Node { shader, inputs: inputs.into(), outputs: outputs.into(), reference, held: None, margin: None, guest: None });
+        self.nodes.push(Node {
+            shader,
+            inputs: inputs.into(),
+            outputs: outputs.into(),
+            reference,
+            held: None,
+            margin: None,
+            guest: None,
+        });
         outputs
     }
 

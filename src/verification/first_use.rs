@@ -93,7 +93,8 @@ pub fn verified(gpu: &Gpu, target: &Target, progress: &dyn Progress) -> Result<T
     let (adapter, has) = (gpu.adapter(), target.capabilities);
     let choices = format!("{:?}", (has, target.precision, target.subgroup_sums));
     let path = files::adapter_file("verified", &format!("{adapter} {choices}")).ok();
-    let remembered = path.as_ref().and_then(|path| serde_json::from_slice::<Vec<String>>(&std::fs::read(path).ok()?).ok());
+    let remembered =
+        path.as_ref().and_then(|path| serde_json::from_slice::<Vec<String>>(&std::fs::read(path).ok()?).ok());
     let off = match remembered {
         Some(off) => off,
         None => {

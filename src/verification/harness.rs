@@ -124,7 +124,8 @@ impl Recorded {
 
     fn drawn(target: &Target, [seed, draw]: [u64; 2], build: Build<'_>) -> Self {
         let (network, values_rng) = (Network::new(target, Mode::Training), rng(seed, &format!("values {draw}")));
-        let mut case = Case { network, rng: rng(seed, "case"), values_rng, inputs: Vec::new(), differentiated: Vec::new() };
+        let mut case =
+            Case { network, rng: rng(seed, "case"), values_rng, inputs: Vec::new(), differentiated: Vec::new() };
         let clock = case.network.clock();
         case.set(clock, |rng, _| f64::from(rng.random_range(0..1000)));
         let outputs = build(&mut case);

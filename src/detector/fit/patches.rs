@@ -24,7 +24,8 @@ impl Fitting<'_, '_> {
             self.learner.outliers = self.defects()?;
             return self.three_stages(self.store, &budget, Default::default());
         }
-        let loss = |network: &mut Network, feed: Feed, weights: Tensor| losses::patches(network, &model, cell, feed, weights);
+        let loss =
+            |network: &mut Network, feed: Feed, weights: Tensor| losses::patches(network, &model, cell, feed, weights);
         let (eta, half) = (budget.etas[0], budget.batch.div_ceil(2));
         let phase = Phase {
             rows: [half, 0],

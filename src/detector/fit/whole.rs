@@ -4,10 +4,7 @@ use anyhow::Result;
 
 use super::Fitting;
 use crate::{
-    detector::{
-        Parts, Signal,
-        graph::TURNS, losses,
-    },
+    detector::{Parts, Signal, graph::TURNS, losses},
     methods::{Phase, Spot},
     nn::{Feed, Network},
     stats::quantile,

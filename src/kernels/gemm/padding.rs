@@ -38,7 +38,8 @@ impl Grids {
 
     /// The steps of the sum that the rows from `first` to `last` need.
     pub fn steps(&self, gemm: &Gemm, [first, last]: [usize; 2]) -> usize {
-        let place = |row: usize| [row / self.rows_in_cell / self.cells_across, row / self.rows_in_cell % self.cells_across];
+        let place =
+            |row: usize| [row / self.rows_in_cell / self.cells_across, row / self.rows_in_cell % self.cells_across];
         let ([top, left], [bottom, right]) = (place(first), place(last));
         let covered = [[top, bottom], if top == bottom { [left, right] } else { [0, self.cells_across - 1] }];
         let side = |axis: usize, image: usize| {

@@ -102,9 +102,14 @@ impl Variant {
             let subgroups = (256 / largest).clamp(2, 8);
             for depth in [16, 32] {
                 let shapes = [(2, 4, 2), (2, 2, 2), (2, 2, 1), (1, 2, 2), (1, 2, 1), (1, 1, 1)];
-                all.extend(
-                    shapes.map(|(rows, columns, across)| Self::Matrices { side, rows, columns, across, subgroups, depth }),
-                );
+                all.extend(shapes.map(|(rows, columns, across)| Self::Matrices {
+                    side,
+                    rows,
+                    columns,
+                    across,
+                    subgroups,
+                    depth,
+                }));
             }
         }
         all.retain(|variant| variant.shared_bytes(target) <= capabilities.limits.shared_bytes);

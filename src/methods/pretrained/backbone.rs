@@ -34,7 +34,12 @@ impl Backbone {
     }
 
     /// What [`Tiling::run`] gives for the features of working images, which never leave the device.
-    pub fn run_into(&mut self, next: (Tiling, &mut Predictor), cells: &[usize], images: &[Image]) -> Result<Vec<Vec<Array>>> {
+    pub fn run_into(
+        &mut self,
+        next: (Tiling, &mut Predictor),
+        cells: &[usize],
+        images: &[Image],
+    ) -> Result<Vec<Vec<Array>>> {
         self.tiling.run_both(&mut self.predictor, next, cells, images)
     }
 

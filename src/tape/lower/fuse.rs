@@ -7,7 +7,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use anyhow::{Result, bail};
 
 use super::Lowering;
-use crate::{kernels::{Form, Shader}, tape::Tensor};
+use crate::{
+    kernels::{Form, Shader},
+    tape::Tensor,
+};
 
 /// Where a node's code runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -149,7 +152,7 @@ impl Lowering<'_> {
                 let its_readers = readers.get(&output.id).map_or(&[][..], Vec::as_slice);
                 let read_once = matches!(its_readers, &[(reader, port)] if !nodes[reader].shader.inputs[port].repeated);
                 let inline = node.shader.is_formula()
- && (node.shader.cheap || read_once)
+                    && (node.shader.cheap || read_once)
                     && !self.must_store(output.id)
                     && (node.inputs.iter().all(|input| constant(input.id))
                         || its_readers.iter().all(|(reader, _)| epochs[reader] == epochs[&index]));
@@ -158,7 +161,8 @@ impl Lowering<'_> {
                     let others_come_first =
                         waits.iter().enumerate().all(|(other, &wait)| other == port || wait < Some(root));
                     // A product's store is unrolled, and would repeat all that is computed in the loads of the other inputs.
-                    let brief = nodes[root].shader.flops == 0 || node.inputs.iter().all(|&other| self.is_brief(other, &places));
+                    let brief =
+                        nodes[root].shader.flops == 0 || node.inputs.iter().all(|&other| self.is_brief(other, &places));
                     let fits = brief && self.can_follow(index, port, root);
                     // If the input is stored for other readers anyway, reading it again beats storing this too.
                     let pays = !inline || (readers[&input.id].len() == 1 && !node.shader.cheap);

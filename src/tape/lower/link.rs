@@ -194,11 +194,13 @@ impl<'a> Linker<'a> {
                 body = Some(self.resolve(formula, &format!("return ${}($source(i));", formula.shader.inputs[0].name)));
             }
             Some(formula) => {
-preface = self.preface(formula.shader);
-body = Some(self.resolve(formula, &formula.shader.body));
-}
+                preface = self.preface(formula.shader);
+                body = Some(self.resolve(formula, &formula.shader.body));
+            }
         }
-        self.loads.push(context! { name => name.as_str(), wide, element => self.element(tensor), preface, body, scalar, slot });
+        self.loads.push(
+            context! { name => name.as_str(), wide, element => self.element(tensor), preface, body, scalar, slot },
+        );
         name
     }
 
@@ -246,9 +248,8 @@ body = Some(self.resolve(formula, &formula.shader.body));
         }
         let store = formula.shader.is_formula().then(|| self.store(output, formula.wide));
         let (element, preface) = (self.element(formula.inputs[port].id), self.preface(formula.shader));
-        self.epilogues.push(
-            context! { name => name.as_str(), wide => formula.wide, element, preface, store, body, destination },
-        );
+        self.epilogues
+            .push(context! { name => name.as_str(), wide => formula.wide, element, preface, store, body, destination });
         name
     }
 
@@ -298,7 +299,9 @@ pub(super) fn dispatch(lowering: &Lowering<'_>, fusion: &Fusion, program: &Progr
     let constant = lowering.is_shared(batch[0]);
     let models = if constant { 1 } else { lowering.models };
     let total = |count: &dyn Fn(&Group) -> u64| batch.iter().map(|group| count(group)).sum::<u64>() * models as u64;
-    let words = |group: &Group| group.reads.iter().chain(&group.writes).map(|&tensor| lowering.tape.tensors[tensor].words()).sum::<usize>();
+    let words = |group: &Group| {
+        group.reads.iter().chain(&group.writes).map(|&tensor| lowering.tape.tensors[tensor].words()).sum::<usize>()
+    };
     let mut dispatch = Dispatch {
         label: batch.iter().map(|group| group.kernel.name.as_str()).collect::<Vec<_>>().join(" | "),
         details: batch.iter().map(|group| describe(lowering, fusion, group)).collect(),

@@ -91,7 +91,10 @@ impl Lowering<'_> {
         let slot = |tensor: usize| {
             let (owner, offset) = self.owner(tensor);
             let (pages, len) = (homes.get(&owner)?.clone(), self.tape.tensors[tensor].len);
-            Some((Handle(tensor), Slot { pages, offset, stride: self.stride(owner), shared: self.tape.tensors[owner].shared, len }))
+            Some((
+                Handle(tensor),
+                Slot { pages, offset, stride: self.stride(owner), shared: self.tape.tensors[owner].shared, len },
+            ))
         };
         Program {
             scratch: (0..buffers.len()).filter(|&buffer| buffers[buffer][0].1.lifetime != FOR_EVER).collect(),

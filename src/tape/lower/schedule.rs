@@ -54,7 +54,9 @@ impl Lowering<'_> {
 
     fn may_run_early(&self, group: &Group) -> bool {
         let (target, words) = (&self.tape.target, group.writes.iter().map(|&tensor| self.tape.tensors[tensor].words()));
-        target.fuse && target.share_dispatches && !(target.capabilities.software && words.sum::<usize>() > MOST_WORDS_EARLY_ON_CPU)
+        target.fuse
+            && target.share_dispatches
+            && !(target.capabilities.software && words.sum::<usize>() > MOST_WORDS_EARLY_ON_CPU)
     }
 
     /// Takes the groups in order, adding to each the later ones that are ready and fit.
@@ -63,12 +65,8 @@ impl Lowering<'_> {
         let mut batches = Vec::new();
         while let Some(&first) = waiting.first() {
             let mut batch = vec![first];
-            for (position, &group) in waiting
-                .iter()
-                .enumerate()
-                .skip(1)
-                .take(LOOKAHEAD)
-                .filter(|(_, group)| self.may_run_early(group))
+            for (position, &group) in
+                waiting.iter().enumerate().skip(1).take(LOOKAHEAD).filter(|(_, group)| self.may_run_early(group))
             {
                 if !waiting[..position].iter().rev().any(|earlier| self.conflict(earlier, group)) {
                     batch.push(group);

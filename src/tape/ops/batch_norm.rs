@@ -30,8 +30,12 @@ impl Tape {
         check_pairs(x, [affine, running]);
         let channels = x.channels();
         let tiling = Columns::new(&self.target, x.as_rows().batch(), channels);
-        let (moments, tallies) =
-            self.tally(tiling, [x], |tallies| stage("batch_moments", tallies), move |[x]| batch_norm::moments(x, channels));
+        let (moments, tallies) = self.tally(
+            tiling,
+            [x],
+            |tallies| stage("batch_moments", tallies),
+            move |[x]| batch_norm::moments(x, channels),
+        );
         let [y, statistics] = self.record(
             tiling.launch(stage("batch_norm", tallies)),
             [x, moments, affine, running],

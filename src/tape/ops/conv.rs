@@ -3,8 +3,9 @@
 use super::{Origin, in_fours};
 use crate::{
     kernels::{
+        Precision,
         gemm::{Gemm, Product},
-        Precision, shader, winograd,
+        shader, winograd,
     },
     reference::{
         conv::{Conv, fold_filter, fold_filter_backward, folded_size},
@@ -57,7 +58,8 @@ impl Tape {
         // This also checks the shapes. Lowering drops it unless it is used.
         let products = self.dense(x, w);
         let biased = self.add_bias(products, bias);
-        let fusable = gemm.has_short_sums() && in_fours(columns) && gemm.variant(&self.target).precision() == Precision::F32;
+        let fusable =
+            gemm.has_short_sums() && in_fours(columns) && gemm.variant(&self.target).precision() == Precision::F32;
         if !(self.target.fuse && fusable) {
             return self.min_rows(biased);
         }
@@ -93,7 +95,8 @@ impl Tape {
         }
         let shape = if gemm.product == Product::WeightGradient { conv.filter() } else { conv.output() };
         let shape = Shape::from(shape).with(0, gemm.stack * shape[0]);
-        let partial = self.apply(shader, [x, b], [splits, shape.len()], move |[x, b]| as_parts(gemm.reference(x, b), splits));
+        let partial =
+            self.apply(shader, [x, b], [splits, shape.len()], move |[x, b]| as_parts(gemm.reference(x, b), splits));
         self.sum_parts(partial, shape)
     }
 

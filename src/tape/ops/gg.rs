@@ -34,11 +34,13 @@ impl Tape {
                 Gg::all(heads, channels).into_iter().enumerate().map(gradient).collect()
             };
             // Two operations, so that what needs only the gradient of x need not wait for the other.
-            let dx = tape.apply(shader!("gg", "gg_log_density_slope", channels), [dy, x, heads], x.shape, move |inputs| {
-                gradients(inputs).iter().map(|gradient| -gradient[0]).collect()
-            });
+            let dx =
+                tape.apply(shader!("gg", "gg_log_density_slope", channels), [dy, x, heads], x.shape, move |inputs| {
+                    gradients(inputs).iter().map(|gradient| -gradient[0]).collect()
+                });
             let shader = shader!("gg", "gg_log_density_backward", channels).over(x.len());
-            let dheads = tape.apply(shader, [dy, x, heads], heads.shape, move |inputs| to_heads(&gradients(inputs), channels));
+            let dheads =
+                tape.apply(shader, [dy, x, heads], heads.shape, move |inputs| to_heads(&gradients(inputs), channels));
             [(x, dx), (heads, dheads)]
         })
     }

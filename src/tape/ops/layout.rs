@@ -49,7 +49,9 @@ impl Tape {
     pub fn columns(&mut self, x: Tensor, range: Range<usize>) -> Tensor {
         let (whole, start, kept) = (x.channels(), range.start, range.len());
         assert!(range.end <= whole, "{} has no columns {range:?}", x.shape);
-        let shader = shader!("layout", "columns", whole, start, kept, rows => x.len() / whole).vector(in_fours(whole | start | kept)).cheap();
+        let shader = shader!("layout", "columns", whole, start, kept, rows => x.len() / whole)
+            .vector(in_fours(whole | start | kept))
+            .cheap();
         let y = self.apply(shader, [x], x.shape.with_channels(kept), move |[x]| {
             x.chunks(whole).flat_map(|row| &row[start..start + kept]).copied().collect()
         });

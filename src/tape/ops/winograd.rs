@@ -64,7 +64,8 @@ impl Tape {
             let products = self.product(winograd::products(&Gemm { conv, ..gemm }), windows, filter);
             let back = points_to_tiles(&conv, conv.outputs);
             if gemm.product == Product::Pooled {
-                let (shader, shape) = (winograd::shader(&back, true, &self.target), Window::HALVE.output(conv.output()));
+                let (shader, shape) =
+                    (winograd::shader(&back, true, &self.target), Window::HALVE.output(conv.output()));
                 let [y, choice] = self.record(shader, [products], [shape.into(); 2], move |[products]| {
                     Window::HALVE.max(&back.apply(products), conv.output())
                 });
