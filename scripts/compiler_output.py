@@ -65,7 +65,9 @@ def unrolled(code: list[Instruction], span: tuple[int, int], spans: list[tuple[i
     body = code[inner[0] : inner[1]]
     bounds = [re.match(r"s_cmpk?_\w+ s\d+, (\d+)|cmp\.\S+ .* 0x([0-9a-f]{8})UD", line.text) for line in body]
     turns = [int(bound[1]) if bound[1] else int(bound[2], 16) for bound in bounds if bound]
-    return code[start : inner[0]] + body * (turns[-1] if turns and turns[-1] <= MOST_TURNS else 1) + code[inner[1] : end]
+    return (
+        code[start : inner[0]] + body * (turns[-1] if turns and turns[-1] <= MOST_TURNS else 1) + code[inner[1] : end]
+    )
 
 
 def product_loops(code: list[Instruction], spans: list[tuple[int, int]], waits_at: WaitsAt) -> list[Loop]:

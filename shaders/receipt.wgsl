@@ -1,4 +1,4 @@
-// The last dispatch of every submit. The host raises `issued` before each, so once one is lost,
+// The last dispatch of every submit. A copy in that submit raises `issued`, so once any part of one is lost,
 // `finished` stays behind for good. Twin: src/gpu/receipts.rs.
 
 struct Receipts {

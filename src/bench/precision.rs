@@ -11,6 +11,7 @@ use crate::{
     kernels::{Precision, Target},
     methods::Session,
     progress::Progress,
+    verification::verified,
 };
 
 /// f16 becomes the default only if a step is this much faster, and the demo's AUC falls by no more than this.
@@ -19,7 +20,11 @@ const MOST_AUC_LOST: f64 = 0.005;
 
 /// Whether f16 is faster here, and trains as good a detector.
 pub fn f16_pays(gpu: &Gpu, target: &Target, workload: Workload, progress: &dyn Progress) -> Result<bool> {
-    let (single, half) = (target.with_precision(Precision::F32)?, target.with_precision(Precision::F16)?);
+    let half = verified(gpu, &target.with_precision(Precision::F16)?, progress)?;
+    if half.precision != Precision::F16 {
+        return Ok(false);
+    }
+    let single = half.with_precision(Precision::F32)?;
     let time = |target: &Target| {
         anyhow::Ok(
             time_step(gpu, &mut workload.trainer(gpu, target, 1, 0)?, target.precision, Instant::now(), None)?.step_ms,

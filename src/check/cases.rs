@@ -5,10 +5,11 @@ use rand::RngExt;
 use super::Case;
 use crate::{
     methods::{Architecture, ImageTerm, LatentTerm, Model},
-    nn::{Adam, Array, Depth, Feed, FeedShape, Rng, Schedule, Weights},
+    nn::{Array, Rng, Weights},
     reference::{conv::Conv, loss::OutlierPenalty, pool::Window},
     stats::mean_shift,
     tape::Tensor,
+    verification::probes::{adam, feed},
 };
 
 /// How many of the first [`CASES`] are made of matrix products.
@@ -265,40 +266,6 @@ fn neighbour_sums(case: &mut Case, dimensions: std::ops::RangeInclusive<usize>) 
         case.set(variable.tensor, |_, i| weights[&variable.name].values[i].into());
     }
     vec![sums]
-}
-
-fn adam(case: &mut Case) -> Vec<Tensor> {
-    let lens = [case.size(1..=9), case.size(100..=40_000)];
-    let parameters = lens.map(|len| case.constant([1, len], |rng, _| rng.random_range(-1.0..1.0)));
-    let [a, b] = parameters.map(|parameter| case.network.squared_norms(parameter));
-    let loss = case.network.add(a, b);
-    let adam = Adam::record(&mut case.network, loss, &parameters);
-    let schedule = Schedule { clip_norm: 50.0, weight_decay: 0.01, ..Schedule::cosine(0.5, 100) }.values();
-    case.set(adam.schedule, |_, i| f64::from(schedule[i]));
-    case.set(adam.state, |_, i| [30.0, 32.0, 2.0, 7.0][i]);
-    case.set(adam.loss_scale, |_, _| 1.0);
-    case.set(adam.trainable, |rng, _| f64::from(rng.random::<u32>()));
-    adam.moments.into_iter().for_each(|moment| _ = case.set(moment, |rng, _| rng.random_range(0.001..0.1)));
-    [&parameters[..], &adam.moments, &[adam.state, adam.history, case.network.clock()]].concat()
-}
-
-fn feed(case: &mut Case) -> Vec<Tensor> {
-    let ([_, height, width, _], channels, jitter) = (images(case, 5), case.size(1..=3), case.size(0..=3) as u32);
-    let (batch, side, sites, samples) = (case.size(6..=20), 4 * case.size(2..=8), 11, height * width * channels);
-    let mut outputs = Vec::new();
-    for depth in [Depth::U8, Depth::U16(16_383), Depth::F32] {
-        let shape = FeedShape { batch, side, channels, depth, bytes: sites * samples * depth.bytes(), sites, jitter };
-        let (feed, cell_labels) = Feed::record(&mut case.network, shape).with_blemishes(&mut case.network, 4);
-        case.set(feed.pixels, |rng, _| {
-            f64::from(if depth == Depth::F32 { rng.random::<f32>().to_bits() } else { rng.random() })
-        });
-        case.set(feed.sites, |rng, i| {
-            [i / 4 * samples, height, width, rng.random_range(0..height) << 16 | (width / 2)][i % 4] as f64
-        });
-        case.set(feed.quota, |_, i| [8.0, 3.0, 3.0, 2.0][i]);
-        outputs.extend([feed.windows, feed.labels, feed.picks, cell_labels]);
-    }
-    outputs
 }
 
 fn whole_loss(case: &mut Case) -> Vec<Tensor> {

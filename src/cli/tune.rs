@@ -26,23 +26,19 @@ impl Tune {
         if workloads.is_empty() && self.shapes.shape.is_empty() {
             workloads = [Workload::PAPER, Workload::SMALL, Workload::LARGE][..if has.software { 2 } else { 3 }].into();
         }
-        let (mut tuning, products) = (
-            Tuning::load(&gpu).ok().flatten().unwrap_or_default(),
-            self.shapes.products(&workloads, &Target::of(&gpu)),
-        );
-        bench::tune(&gpu, &mut tuning, &products, Precision::F32, self.shapes.variants, &context.terminal)?;
+        let mut tuning = Tuning::load(&gpu).ok().flatten().unwrap_or_default();
+        // Each precision has products of its own, since only f32 uses Winograd's convolution.
+        let tune = |tuning: &mut Tuning, precision| {
+            let products = self.shapes.products(&workloads, &Target::of(&gpu).with_precision(precision)?);
+            bench::tune(&gpu, tuning, &products, precision, self.shapes.variants, &context.terminal)?;
+            anyhow::Ok(products.len())
+        };
+        let products = tune(&mut tuning, Precision::F32)?;
         // A CPU only imitates cooperative matrices.
         if has.matrix_tile.is_some() && !has.software {
-            let half =
-                bench::tune(&gpu, &mut tuning, &products, Precision::F16, self.shapes.variants, &context.terminal)
-                    .and_then(|()| {
-                        bench::f16_pays(
-                            &gpu,
-                            &tuning.target(&gpu)?,
-                            workloads.first().copied().unwrap_or(Workload::PAPER),
-                            &context.terminal,
-                        )
-                    });
+            let workload = workloads.first().copied().unwrap_or(Workload::PAPER);
+            let half = tune(&mut tuning, Precision::F16)
+                .and_then(|_| bench::f16_pays(&gpu, &tuning.target(&gpu)?, workload, &context.terminal));
             let pays = half
                 .inspect_err(|error| context.terminal.note(&format!("f16 does not work here: {error:#}")))
                 .unwrap_or(false);
@@ -52,7 +48,7 @@ impl Tune {
         context.terminal.clear();
         print(format_args!(
             "tuned {} products; training defaults to {}\nsaved {}",
-            products.len(),
+            products,
             tuning.precision,
             Tuning::path(&gpu)?.display()
         ))

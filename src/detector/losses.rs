@@ -10,6 +10,9 @@ use crate::{
 /// The cross-entropy of a cell, against a loss that is counted in nats for a whole patch.
 const DEFECT_WEIGHT: f64 = 1000.0;
 
+/// The encoder that finds defects in whole images has this much smaller a batch than their ss-gVAE.
+pub(super) const BLEMISH_BATCH_DIVISOR: usize = 4;
+
 /// ss-gVAE on patches with synthetic defects as outliers, and a head that finds their cells.
 pub(super) fn patches(network: &mut Network, model: &Model, cell: usize, feed: Feed, weights: Tensor) -> Tensor {
     let (feed, cell_labels) = feed.with_blemishes(network, cell);

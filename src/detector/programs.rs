@@ -55,12 +55,13 @@ impl Design {
             programs.push(("train-ss-gvae", step(budget.batch, &loss)?));
         }
         if (self.backbone, self.layout) == (None, Layout::Whole) {
-            let batch = budget.batch.div_ceil(TURNS);
+            let [defects, turned] = [losses::BLEMISH_BATCH_DIVISOR, TURNS].map(|share| budget.batch.div_ceil(share));
             programs.push((
                 "train-defects",
-                step(batch, &|network, feed, _| losses::blemishes(network, model, cell, feed))?,
+                step(defects, &|network, feed, _| losses::blemishes(network, model, cell, feed))?,
             ));
-            programs.push(("train-rotation", step(batch, &|network, feed, _| losses::rotation(network, model, feed))?));
+            programs
+                .push(("train-rotation", step(turned, &|network, feed, _| losses::rotation(network, model, feed))?));
             design.signals.push(Signal::Rotation);
         }
         if let Some(tiling) = self.backbone {

@@ -73,6 +73,8 @@ pub fn cache_folder() -> Result<PathBuf> {
 
 /// The file in the cache for something that was found out about an adapter. Another driver or version of gvae has another.
 pub(crate) fn adapter_file(what: &str, adapter: &str) -> Result<PathBuf> {
-    let identity = blake3::hash(format!("{adapter} {}", env!("CARGO_PKG_VERSION")).as_bytes());
+    // Metal names no driver: its compiler comes with the system.
+    let macos = fs::read_to_string("/System/Library/CoreServices/SystemVersion.plist").unwrap_or_default();
+    let identity = blake3::hash(format!("{adapter} {macos} {}", env!("CARGO_PKG_VERSION")).as_bytes());
     Ok(cache_folder()?.join(format!("{what}-{}.json", &identity.to_hex()[..16])))
 }

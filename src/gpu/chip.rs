@@ -62,7 +62,7 @@ impl Family {
     /// The compute units, multiprocessors or cores of a typical member, for where the driver does not say.
     pub fn typical_processors(self, discrete: bool) -> usize {
         match self {
-            // Not this machine's count, or a model's bits would depend on it.
+            // Not the real count, or a model's bits would change with the cores that a job is given.
             Self::Cpu | Self::WideCpu => 4,
             Self::Intel if discrete => 24,
             Self::Intel => 6,

@@ -95,7 +95,7 @@ impl Plan {
             bytes.to_mut().resize(4 * words, 0);
         }
         let tensor = tensor.into();
-        if self.program.slots.get(&tensor).is_some_and(|slot| slot.shared) {
+        if self.program.slot(tensor).shared {
             self.constants_made.store(false, Ordering::Relaxed);
         }
         for (buffer, at, range) in self.program.pieces(tensor, model, 0..words) {
@@ -106,15 +106,19 @@ impl Plan {
     /// Waits for the device and returns one model's copy of a tensor.
     pub fn read<T: Pod>(&self, tensor: impl Into<Handle>, model: usize) -> Result<Vec<T>> {
         let tensor = tensor.into();
-        self.read_all(&[(tensor, model, self.program.slots.get(&tensor).map_or(0, |slot| slot.len))])
+        self.read_all(&[(tensor, model, self.program.slot(tensor).len)])
     }
 
     /// The starts of several tensors, end to end, for one wait. Each is given with its model and its number of words.
     pub(crate) fn read_all<T: Pod>(&self, tensors: &[(Handle, usize, usize)]) -> Result<Vec<T>> {
+        // A staging buffer can be no larger than a page, and also holds the receipt.
+        let most = self.program.page_words / 2;
+        let stretches = tensors.iter().flat_map(|&(tensor, model, words)| {
+            (0..words).step_by(most).map(move |start| (tensor, model, start..words.min(start + most)))
+        });
         let pieces: Vec<_> =
-            tensors.iter().flat_map(|&(tensor, model, words)| self.program.pieces(tensor, model, 0..words)).collect();
-        // A staging buffer can be no larger than any other.
-        let fit = pieces.iter().map(|(.., range)| range.len()).sum::<usize>() < self.program.page_words;
+            stretches.flat_map(|(tensor, model, words)| self.program.pieces(tensor, model, words)).collect();
+        let fit = pieces.iter().map(|(.., range)| range.len()).sum::<usize>() <= most;
         let mut values = Vec::new();
         for pieces in pieces.chunks(if fit { pieces.len().max(1) } else { 1 }) {
             let words = pieces.iter().map(|(.., range)| range.len()).sum();
@@ -138,7 +142,7 @@ impl Plan {
         to: Handle,
         stretches: &[(Range<usize>, usize, usize)],
     ) -> Result<()> {
-        let copied = self.receipts.submit(|encoder| {
+        self.receipts.encode(|encoder| {
             for (words, model, start) in stretches {
                 for (read, read_at, part) in source.program.pieces(from, from_model, words.clone()) {
                     for (written, at, piece) in self.program.pieces(to, *model, start + part.start..start + part.end) {
@@ -154,8 +158,7 @@ impl Plan {
                     }
                 }
             }
-        });
-        copied.map(drop)
+        })
     }
 
     /// Fills every buffer that a step overwrites with NaN, so that a missed store cannot pass for a result.
@@ -183,12 +186,12 @@ impl Plan {
             |step| slices.clone().filter(move |&(index, ..)| !dispatches[index].constant || (stale && step == 0));
         let mut queued = (0..steps).flat_map(of_step).peekable();
         while queued.peek().is_some() {
-            let submitted = self.receipts.submit(|encoder| {
-                let (mut pass, mut so_far) = (encoder.begin_compute_pass(&Default::default()), 0);
+            let submitted = self.receipts.dispatch(|pass| {
+                let mut so_far = 0;
                 for _ in 0..DISPATCHES_PER_SUBMIT {
                     let fits = |&(.., work): &(usize, usize, u64)| so_far == 0 || so_far + work <= most_work;
                     let Some((index, slice, work)) = queued.next_if(fits) else { break };
-                    self.encode(&mut pass, index, slice, models);
+                    self.encode(pass, index, slice, models);
                     so_far += work;
                 }
             });

@@ -96,6 +96,10 @@ impl Program {
         self.buffers.iter().map(|&words| 4 * words as u64).sum()
     }
 
+    pub(super) fn slot(&self, tensor: Handle) -> &Slot {
+        self.slots.get(&tensor).expect("the tensor is an input, or was named when the tape was lowered")
+    }
+
     /// The pieces of some of a tensor's words: a buffer, the word that the piece starts at there, and its range among those words.
     pub(super) fn pieces(
         &self,
@@ -103,7 +107,7 @@ impl Program {
         model: usize,
         words: Range<usize>,
     ) -> Vec<(usize, usize, Range<usize>)> {
-        let slot = self.slots.get(&tensor).expect("the tensor is an input, or was named when the tape was lowered");
+        let slot = self.slot(tensor);
         assert!(words.end <= slot.len, "{} words do not fit in a tensor of {}", words.end, slot.len);
         assert!(model < self.models, "there is no model {model} among {}", self.models);
         let (start, len) = (model * slot.stride + slot.offset + words.start, words.len());

@@ -1,10 +1,8 @@
 //! Submits that prove that they ran. Metal reports none that timed out or ran out of memory
-//! (wgpu#9545), and the buffers then hold an earlier step's numbers.
+//! (wgpu#9545), and the buffers then hold an earlier step's numbers. Its command buffers fail one
+//! by one, and wgpu makes one of each pass and of each run of copies, so the proof has to be inside each.
 
-use std::sync::{
-    OnceLock,
-    atomic::{AtomicU32, Ordering},
-};
+use std::sync::{Mutex, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 use wgpu::BufferUsages;
@@ -18,7 +16,10 @@ const FIELD_BYTES: u64 = 4;
 pub(super) struct Receipts {
     gpu: Gpu,
     counts: wgpu::Buffer,
-    issued: AtomicU32,
+    /// What is copied to `issued`.
+    ticket: wgpu::Buffer,
+    /// Locked from a ticket's issue to its submit.
+    issued: Mutex<u32>,
     /// Compiled at the first submit, so that a plan that is only explained compiles nothing but itself.
     counter: OnceLock<(wgpu::ComputePipeline, wgpu::BindGroup)>,
 }
@@ -26,7 +27,13 @@ pub(super) struct Receipts {
 impl Receipts {
     pub fn new(gpu: &Gpu) -> Self {
         let counts = gpu.buffer(2, BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST);
-        Self { gpu: gpu.clone(), counts, issued: AtomicU32::new(0), counter: OnceLock::new() }
+        Self {
+            gpu: gpu.clone(),
+            counts,
+            ticket: gpu.buffer(1, BufferUsages::COPY_SRC | BufferUsages::COPY_DST),
+            issued: Mutex::new(0),
+            counter: OnceLock::new(),
+        }
     }
 
     fn counter(&self) -> Result<&(wgpu::ComputePipeline, wgpu::BindGroup)> {
@@ -39,24 +46,39 @@ impl Receipts {
         Ok(self.counter.get_or_init(|| (pipeline, group)))
     }
 
-    /// Ends the commands with the counter's dispatch, and returns what it will count.
-    fn sign(&self, encoder: &mut wgpu::CommandEncoder) -> Result<u32> {
+    /// Queues some copies, a pass, and more copies. Returns the submit, and the count that the device will then have.
+    fn submit(
+        &self,
+        before: impl FnOnce(&mut wgpu::CommandEncoder),
+        dispatches: impl FnOnce(&mut wgpu::ComputePass<'_>),
+        after: impl FnOnce(&mut wgpu::CommandEncoder),
+    ) -> Result<(Option<wgpu::SubmissionIndex>, u32)> {
         let (pipeline, group) = self.counter()?;
-        let issued = self.issued.fetch_add(1, Ordering::Relaxed).wrapping_add(1);
-        self.gpu.queue.write_buffer(&self.counts, 0, bytemuck::bytes_of(&issued));
+        let mut encoder = self.gpu.device.create_command_encoder(&Default::default());
+        before(&mut encoder);
+        encoder.copy_buffer_to_buffer(&self.ticket, 0, &self.counts, 0, FIELD_BYTES);
         let mut pass = encoder.begin_compute_pass(&Default::default());
+        dispatches(&mut pass);
         pass.set_pipeline(pipeline);
         pass.set_bind_group(0, group, &[]);
         pass.dispatch_workgroups(1, 1, 1);
-        Ok(issued)
+        drop(pass);
+        after(&mut encoder);
+
+        let mut issued = self.issued.lock().expect("no thread panics while it submits");
+        *issued = issued.wrapping_add(1);
+        self.gpu.queue.write_buffer(&self.ticket, 0, bytemuck::bytes_of(&*issued));
+        Ok((self.gpu.queue.submit([encoder.finish()]), *issued))
     }
 
-    /// Queues the commands that `record` records.
-    pub fn submit(&self, record: impl FnOnce(&mut wgpu::CommandEncoder)) -> Result<Option<wgpu::SubmissionIndex>> {
-        let mut encoder = self.gpu.device.create_command_encoder(&Default::default());
-        record(&mut encoder);
-        self.sign(&mut encoder)?;
-        Ok(self.gpu.queue.submit([encoder.finish()]))
+    /// Queues the dispatches that `record` records.
+    pub fn dispatch(&self, record: impl FnOnce(&mut wgpu::ComputePass<'_>)) -> Result<Option<wgpu::SubmissionIndex>> {
+        Ok(self.submit(|_| {}, record, |_| {})?.0)
+    }
+
+    /// Queues the copies that `record` records, or a pass that must be timed alone.
+    pub fn encode(&self, record: impl FnOnce(&mut wgpu::CommandEncoder)) -> Result<()> {
+        self.submit(record, |_| {}, |_| {}).map(drop)
     }
 
     /// Reads `words` words, which `copy` puts into the staging buffer that it is given. Fails unless every submit so far ran.
@@ -66,11 +88,11 @@ impl Receipts {
         copy: impl FnOnce(&mut wgpu::CommandEncoder, &wgpu::Buffer),
     ) -> Result<Vec<T>> {
         let staging = self.gpu.buffer(words + 1, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
-        let mut encoder = self.gpu.device.create_command_encoder(&Default::default());
-        copy(&mut encoder, &staging);
-        let issued = self.sign(&mut encoder)?;
-        encoder.copy_buffer_to_buffer(&self.counts, FIELD_BYTES, &staging, 4 * words as u64, FIELD_BYTES);
-        self.gpu.queue.submit([encoder.finish()]);
+        let copy_with_count = |encoder: &mut wgpu::CommandEncoder| {
+            copy(encoder, &staging);
+            encoder.copy_buffer_to_buffer(&self.counts, FIELD_BYTES, &staging, 4 * words as u64, FIELD_BYTES);
+        };
+        let (_, issued) = self.submit(|_| {}, |_| {}, copy_with_count)?;
 
         let (sender, mapped) = std::sync::mpsc::channel();
         staging.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
@@ -93,17 +115,28 @@ impl Receipts {
 mod tests {
     use super::*;
 
+    fn read(receipts: &Receipts) -> Result<Vec<u32>> {
+        receipts.download(0, |_, _| {})
+    }
+
     #[test]
     fn a_submit_that_never_ran_fails_every_later_read() {
-        let gpu = Gpu::new().unwrap();
-        let receipts = Receipts::new(&gpu);
-        let read = || receipts.download::<u32>(0, |_, _| {});
-        receipts.submit(|_| {}).unwrap();
-        read().unwrap();
-        receipts.sign(&mut gpu.device.create_command_encoder(&Default::default())).unwrap();
-        receipts.submit(|_| {}).unwrap();
+        let receipts = Receipts::new(&Gpu::new().unwrap());
+        receipts.dispatch(|_| {}).unwrap();
+        read(&receipts).unwrap();
+        *receipts.issued.lock().unwrap() += 1;
+        receipts.dispatch(|_| {}).unwrap();
         for _ in 0..2 {
-            assert!(read().unwrap_err().to_string().contains("did not finish"));
+            assert!(read(&receipts).unwrap_err().to_string().contains("did not finish"));
         }
+    }
+
+    #[test]
+    fn threads_that_read_at_once_lose_no_receipt() {
+        let receipts = Receipts::new(&Gpu::new().unwrap());
+        std::thread::scope(|scope| {
+            (0..4).for_each(|_| drop(scope.spawn(|| (0..50).for_each(|_| drop(read(&receipts).unwrap())))))
+        });
+        read(&receipts).unwrap();
     }
 }

@@ -64,7 +64,7 @@ impl Plan {
                     end_of_pass_write_index: ends.then_some(2 * index as u32 + 1),
                 });
             let descriptor = wgpu::ComputePassDescriptor { label: None, timestamp_writes };
-            self.receipts.submit(|encoder| {
+            self.receipts.encode(|encoder| {
                 self.encode(&mut encoder.begin_compute_pass(&descriptor), index, slice, self.program.models);
             })?;
         }

@@ -2,14 +2,12 @@
 
 use anyhow::{Context, Result};
 
-use super::{Case, verify};
+use super::{probes, verify};
 use crate::{
     files,
-    gpu::Gpu,
+    gpu::{Adapter, Checks, Gpu},
     kernels::{Precision, Target, Use},
     progress::Progress,
-    reference::pool::Window,
-    tape::Tensor,
 };
 
 /// A fast path's name, and how to do without it.
@@ -38,37 +36,11 @@ fn without(target: &Target, off: &[impl AsRef<str>]) -> Target {
     target
 }
 
-fn encoder_block(case: &mut Case) -> Vec<Tensor> {
-    let (x, w) = (case.exact([16, 2, 4, 16]), case.exact([3, 3, 16, 16]));
-    let (affine, running) = (case.uniform([2, 16], 0.5..1.5), case.constant([2, 16], |_, _| 1.0));
-    let convolved = case.network.conv(x, w, 1, 1);
-    let pooled = case.network.max_pool(convolved, Window::HALVE);
-    let normalised = case.network.batch_norm(pooled, affine, running);
-    vec![case.network.leaky_relu(normalised, 0.1)]
-}
-
-fn convolution(case: &mut Case) -> Vec<Tensor> {
-    let (x, w) = (case.exact([1, 4, 8, 8]), case.exact([3, 3, 8, 8]));
-    vec![case.network.conv(x, w, 1, 1)]
-}
-
-fn draws_and_distances(case: &mut Case) -> Vec<Tensor> {
-    let [heads, points, bias] = [[2, 3 * 600], [600, 24], [1, 24]].map(|shape| case.constant(shape, Case::fraction));
-    let [z, ..] = case.network.gg_sample(heads);
-    let densities = case.network.gg_log_density(z, heads);
-    vec![case.network.sum_rows(densities), case.network.least_of_dense(z, points, bias)]
-}
-
-/// Runs each probe by `run`, with every path that `target` allows forced upon its small shapes.
-fn probe(target: &Target, run: &dyn Fn(&Target, super::Build<'_>) -> Result<()>) -> Result<()> {
-    let forced = |usage| if usage == Use::Never { Use::Never } else { Use::Always };
-    let direct = Target { winograd: Use::Never, skip_padding: forced(target.skip_padding), ..target.clone() };
-    // Scoring is in f32, whatever training is in.
-    let single = Target { precision: Precision::F32, ..direct.clone() };
-    run(&single, &encoder_block)?;
-    run(&single, &draws_and_distances)?;
-    run(&Target { winograd: forced(target.winograd), ..single }, &convolution)?;
-    if target.precision == Precision::F16 { run(&direct, &encoder_block) } else { Ok(()) }
+/// Runs the probes on a device of their own, so that a path which loses it takes nothing else along.
+fn try_out(adapter: &Adapter, target: &Target) -> Result<()> {
+    let gpu = Gpu::open(adapter.clone(), Checks::Off)?;
+    // An odd seed runs two models side by side.
+    probes::each(target, !adapter.capabilities.software, &|target, build| verify(&gpu, target, 1, build))
 }
 
 /// The fast paths with which `passes` fails. It is an error if it fails without any.
@@ -99,7 +71,7 @@ pub fn verified(gpu: &Gpu, target: &Target, progress: &dyn Progress) -> Result<T
         Some(off) => off,
         None => {
             progress.note("verifying the kernels on this adapter, which is done once");
-            let off = faulty_paths(target, |target| probe(target, &|target, build| verify(gpu, target, 0, build)))
+            let off = faulty_paths(target, |target| try_out(adapter, target))
                 .with_context(|| format!("{adapter} fails with even the plainest kernels, so nothing is trained or scored on it. Try another driver, or another adapter of `gvae devices`"))?;
             // Without a cache, the only loss is that this is done each time.
             path.iter().for_each(|path| drop(files::replace(path, serde_json::json!(off).to_string())));
@@ -124,17 +96,36 @@ mod tests {
             program.dispatches.iter_mut().for_each(|dispatch| dispatch.source = dispatch.source.replace(right, wrong));
             compare(&recorded.run(&gpu, program)?, &oracle(0, build), tolerance(target))
         };
-        faulty_paths(&Target::of(&gpu), |target| probe(target, &run))
+        faulty_paths(&Target::of(&gpu), |target| probes::each(target, false, &run))
     }
 
     #[test]
     fn a_fast_path_that_is_wrong_is_turned_off_alone() {
-        assert_eq!(verdict("fma(vec4f(t[0]), x0_0", "fma(vec4f(t[1]), x0_0").unwrap(), ["Winograd's convolution"]);
+        assert_eq!(verdict("(t[0]), x0_0", "(t[1]), x0_0").unwrap(), ["Winograd's convolution"]);
     }
 
     #[test]
     fn a_fast_path_that_does_not_compile_is_turned_off_alone() {
         assert_eq!(verdict("subgroupAdd", "subgroupMistake").unwrap(), ["the use of subgroups"]);
+    }
+
+    #[test]
+    fn on_a_gpu_the_probes_hold_every_tile_and_both_subgroup_operations() {
+        let mut target = Target::webgpu().like(crate::gpu::Family::Rdna);
+        target.subgroup_sums = true;
+        let shaders = std::cell::RefCell::new(String::new());
+        let gather = |target: &Target, build: crate::verification::Build<'_>| {
+            let program = Recorded::new(target, 1, build).program(2)?;
+            shaders.borrow_mut().extend(program.dispatches.into_iter().map(|dispatch| dispatch.source));
+            Ok(())
+        };
+        probes::each(&target, true, &gather).unwrap();
+        let tiles = crate::kernels::gemm::Variant::all(&target).into_iter().filter(|variant| variant.suits(&target));
+        let forms =
+            ["subgroupAdd", "subgroupMin", " splits", "winograd+pool", "of 8 to 8", "as padding", "nearest", "unpool"];
+        for form in tiles.map(|variant| variant.to_string()).chain(forms.map(String::from)) {
+            assert!(shaders.borrow().contains(&form), "no probe has {form}");
+        }
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 mod first_use;
 mod harness;
+pub(crate) mod probes;
 
 pub use first_use::verified;
 pub use harness::{Build, Case, Recorded, compare, oracle, tolerance, verify};

@@ -38,7 +38,7 @@ impl Fitting<'_, '_> {
     fn blemishes(&mut self) -> Result<()> {
         let (model, budget, cell) = (self.design.model, self.budget(), self.design.tiling.cell);
         let loss = |network: &mut Network, feed: Feed, _: Tensor| losses::blemishes(network, &model, cell, feed);
-        let batch = budget.batch.div_ceil(4);
+        let batch = budget.batch.div_ceil(losses::BLEMISH_BATCH_DIVISOR);
         self.train(&Phase { batch, rows: [batch / 2, 0], ..budget.phase("synthetic defects", &model, &loss) })
     }
 
