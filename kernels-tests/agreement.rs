@@ -142,7 +142,7 @@ const PLANTED_FAULTS: [(&str, &str, &str); 9] = [
     ("convolution and pooling", "bottom > top", "bottom < top"),
     ("convolution of many small images", "u - box.y) *", "u - box.y) * 0u *"),
     ("convolutions around batch norm", "a.count * share * apart", "share * apart"),
-    ("nearest point", "biased.w))", "biased.z))"),
+    ("nearest point", "least0 = min(", "least0 = max("),
     ("arithmetic", "select(0.1 * x", "select(0.101 * x"),
     ("Gamma draws", "1.0 - s / 6.0", "1.0 - s / 6.01"),
     ("MeanShift by blocks", "dot(farthest, vec4f(1.0)) <= limit", "dot(nearest, vec4f(1.0)) <= limit"),

@@ -109,7 +109,9 @@ fn the_papers_step_is_within_its_budgets_on_every_vendor() {
         assert!(total(|dispatch| dispatch.flops) <= 26_000_000_000, "{program}");
         assert!(total(|dispatch| dispatch.partial_bytes) <= 40 << 20, "{program}");
         assert!(program.bytes() <= 105 << 20, "{program}");
-        assert!(target.capabilities.software || program.dispatches.len() <= 48, "{program}");
+        // With only eight bindings, less is fused.
+        let exempt = target.capabilities.software || target.capabilities.limits.bindings == 8;
+        assert!(exempt || program.dispatches.len() <= 48, "{program}");
     }
 }
 
