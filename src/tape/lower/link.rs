@@ -10,11 +10,10 @@ use serde::Serialize;
 use super::{
     Lowering,
     fuse::{Fusion, Group, Place},
-    schedule::shared_arrays,
 };
 use crate::{
-    gpu::{Binding, Dispatch, Handle, Program},
-    kernels::{Form, Shader, is_comment, render},
+    gpu::{Binding, Handle, Program},
+    kernels::{Form, Shader, is_comment},
     tape::{Element, Tensor},
 };
 
@@ -44,7 +43,7 @@ struct Instance<'a> {
     wide: bool,
 }
 
-struct Linker<'a> {
+pub(super) struct Linker<'a> {
     lowering: &'a Lowering<'a>,
     fusion: &'a Fusion,
     batch: &'a [&'a Group],
@@ -67,6 +66,22 @@ fn number(seen: &mut Vec<usize>, id: usize) -> usize {
 }
 
 impl<'a> Linker<'a> {
+    pub fn new(lowering: &'a Lowering<'a>, fusion: &'a Fusion, batch: &'a [&'a Group]) -> Self {
+        Self {
+            lowering,
+            fusion,
+            batch,
+            seen: Default::default(),
+            defined: HashSet::new(),
+            buffers: Vec::new(),
+            loads: Vec::new(),
+            stores: Vec::new(),
+            epilogues: Vec::new(),
+            code: Vec::new(),
+            enables: BTreeSet::new(),
+        }
+    }
+
     fn instance(&self, node: usize, wide: bool) -> Instance<'a> {
         let recorded = &self.lowering.tape.nodes[node];
         Instance { node, shader: &recorded.shader, inputs: &recorded.inputs, wide }
@@ -266,78 +281,29 @@ impl<'a> Linker<'a> {
     }
 
     /// Adds a kernel and returns the name of its entry.
-    fn kernel(&mut self, group: &'a Group) -> String {
+    pub fn kernel(&mut self, group: &'a Group) -> String {
         let root = &self.lowering.tape.nodes[group.root];
         let inputs = if root.shader.is_formula() { &root.outputs } else { &root.inputs };
         let instance = Instance { node: group.root, shader: &group.kernel, inputs, wide: group.kernel.vector };
         self.define(instance);
         self.own_name(group.root, "main")
     }
-}
 
-fn describe(lowering: &Lowering<'_>, fusion: &Fusion, group: &Group) -> String {
-    let nodes = &lowering.tape.nodes;
-    let root = &nodes[group.root];
-    let shape = root.outputs.first().unwrap_or_else(|| &root.inputs[0]).shape;
-    let mut line =
-        if root.shader.note.is_empty() { format!("{} {shape}", root.shader.name) } else { root.shader.note.clone() };
-    for (inline, side) in [(true, "loads"), (false, "stores")] {
-        let there = group.fused.iter().filter(|node| (fusion.places[node] == Place::Inline) == inline);
-        let names: Vec<_> = there.map(|&node| nodes[node].shader.name.as_str()).collect();
-        if !names.is_empty() {
-            line += &format!("; {side} through {}", names.join(", "));
+    /// The pages that the kernels so far use, in binding order.
+    pub fn bindings(&self, program: &Program) -> Vec<Binding> {
+        let pages = |bound: &Buffer| program.slots[&Handle(bound.owner)].pages.iter();
+        self.buffers
+            .iter()
+            .flat_map(|bound| pages(bound).map(|&page| Binding { page, written: bound.written }))
+            .collect()
+    }
+
+    /// All that the kernels need, as constants of `shaders/module.wgsl`.
+    pub fn definitions(self) -> Value {
+        context! {
+            no_tally => self.code.iter().any(|code| code.contains("no_tally")),
+            buffers => Serde(&self.buffers), enables => Serde(&self.enables),
+            loads => self.loads, stores => self.stores, epilogues => self.epilogues, code => self.code,
         }
     }
-    line
-}
-
-/// The dispatch for the kernels in `batch`.
-pub(super) fn dispatch(lowering: &Lowering<'_>, fusion: &Fusion, program: &Program, batch: &[&Group]) -> Dispatch {
-    let (seen, defined, buffers, loads, stores, epilogues, code, enables) = Default::default();
-    let mut linker =
-        Linker { lowering, fusion, batch, seen, defined, buffers, loads, stores, epilogues, code, enables };
-    let constant = lowering.is_shared(batch[0]);
-    let models = if constant { 1 } else { lowering.models };
-    let total = |count: &dyn Fn(&Group) -> u64| batch.iter().map(|group| count(group)).sum::<u64>() * models as u64;
-    let words = |group: &Group| {
-        group.reads.iter().chain(&group.writes).map(|&tensor| lowering.tape.tensors[tensor].words()).sum::<usize>()
-    };
-    let mut dispatch = Dispatch {
-        label: batch.iter().map(|group| group.kernel.name.as_str()).collect::<Vec<_>>().join(" | "),
-        details: batch.iter().map(|group| describe(lowering, fusion, group)).collect(),
-        source: String::new(),
-        bindings: Vec::new(),
-        grid: [0; 3],
-        slices: 1,
-        constant,
-        flops: total(&|group| group.kernel.flops),
-        bytes: total(&|group| 4 * words(group) as u64),
-        partial_bytes: total(&|group| 4 * group.kernel.partial_words as u64),
-    };
-
-    let (mut kernels, mut end) = (Vec::new(), 0);
-    for group in batch {
-        let start = end;
-        end += group.kernel.items;
-        kernels.push(context! { name => linker.kernel(group), start, end });
-    }
-    let limits = lowering.tape.target.capabilities.limits;
-    let in_slice = end.div_ceil(dispatch.work().div_ceil(limits.submit_work).max(1) as usize);
-    let grid_height = in_slice.div_ceil(limits.groups);
-    let grid_width = in_slice.div_ceil(grid_height);
-    dispatch.grid = [grid_width, grid_height, models].map(|count| count as u32);
-    dispatch.slices = end.div_ceil(grid_width * grid_height) as u32;
-    let bindings = linker.buffers.iter().flat_map(|bound| {
-        program.slots[&Handle(bound.owner)].pages.iter().map(|&page| Binding { page, written: bound.written })
-    });
-    dispatch.bindings = bindings.collect();
-    let constants = context! {
-        details => Serde(&dispatch.details), sliced => dispatch.slices > 1, bindings => dispatch.bindings.len(),
-        subgroups => batch.iter().flat_map(|group| group.kernel.code()).any(|line| line.contains("subgroup_")),
-        no_tally => linker.code.iter().any(|code| code.contains("no_tally")),
-        shared => Serde(shared_arrays(batch)), buffers => Serde(&linker.buffers), enables => Serde(&linker.enables),
-        loads => linker.loads, stores => linker.stores, epilogues => linker.epilogues, code => linker.code,
-        threads => batch[0].kernel.threads, page_words => program.page_words, kernels, grid_width,
-    };
-    Dispatch { source: render("module", include_str!("../../../shaders/module.wgsl"), constants), ..dispatch }
 }

@@ -1,5 +1,6 @@
 //! From a tape to a program: drop what is not needed, fuse, schedule, assign memory, and link the shaders.
 
+mod dispatch;
 mod fuse;
 mod link;
 mod memory;
@@ -98,7 +99,8 @@ impl Tape {
         let fusion = lowering.fuse()?;
         let batches = lowering.schedule(&fusion.groups);
         let mut program = lowering.assign_memory(&batches);
-        program.dispatches = batches.iter().map(|batch| link::dispatch(&lowering, &fusion, &program, batch)).collect();
+        program.dispatches =
+            batches.iter().map(|batch| dispatch::dispatch(&lowering, &fusion, &program, batch)).collect();
         program.slots.retain(|handle, _| {
             self.tensors[lowering.owner(handle.0).0].producer.is_none() || lowering.kept.contains(&handle.0)
         });
