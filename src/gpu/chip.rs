@@ -28,13 +28,19 @@ pub enum Family {
     Cpu,
     /// A software adapter on a CPU with AVX-512, which has twice the registers and gathers in one instruction.
     WideCpu,
+    /// lavapipe before Mesa 26, which loads even a value that all threads share once for each.
+    OldLavapipe,
 }
 
 impl Family {
     pub(super) fn of(info: &AdapterInfo) -> Self {
         // Metal gives no vendor.
         let named = |word: &str| info.name.contains(word);
-        if info.device_type == DeviceType::Cpu {
+        let mesa =
+            info.driver_info.strip_prefix("Mesa ").and_then(|version| version.split('.').next()?.parse::<u32>().ok());
+        if info.device_type == DeviceType::Cpu && mesa.is_some_and(|major| major < 26) {
+            Self::OldLavapipe
+        } else if info.device_type == DeviceType::Cpu {
             if has_avx512() { Self::WideCpu } else { Self::Cpu }
         } else if info.name.starts_with("Apple") {
             Self::Apple
@@ -51,7 +57,7 @@ impl Family {
 
     /// Whether it is a software adapter.
     pub fn is_software(self) -> bool {
-        matches!(self, Self::Cpu | Self::WideCpu)
+        matches!(self, Self::Cpu | Self::WideCpu | Self::OldLavapipe)
     }
 
     /// Whether a thread can have over a hundred registers, and leave enough others running to hide its waits.
@@ -63,7 +69,7 @@ impl Family {
     pub fn typical_processors(self, discrete: bool) -> usize {
         match self {
             // Not the real count, or a model's bits would change with the cores that a job is given.
-            Self::Cpu | Self::WideCpu => 4,
+            _ if self.is_software() => 4,
             Self::Intel if discrete => 24,
             Self::Intel => 6,
             Self::Gcn | Self::Rdna | Self::Nvidia | Self::Other if discrete => 48,
@@ -85,4 +91,21 @@ pub(super) fn estimated_processors(info: &AdapterInfo) -> usize {
     let tier = [("Pro", 2), ("Max", 4), ("Ultra", 8)].into_iter().find(|(tier, _)| info.name.ends_with(tier));
     let multiple = if family == Family::Apple { tier.map_or(1, |(_, multiple)| multiple) } else { 1 };
     multiple * family.typical_processors(info.device_type == DeviceType::DiscreteGpu)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lavapipes_family_follows_its_version() {
+        let family = |version: &str| {
+            Family::of(&AdapterInfo {
+                driver_info: version.into(),
+                ..AdapterInfo::new(DeviceType::Cpu, wgpu::Backend::Vulkan)
+            })
+        };
+        assert_eq!(family("Mesa 22.3.6 (LLVM 15.0.6)"), Family::OldLavapipe);
+        assert!(matches!(family("Mesa 26.2.3 (LLVM 23.1.1)"), Family::Cpu | Family::WideCpu));
+    }
 }

@@ -109,8 +109,9 @@ impl Gemm {
     /// Whether it is a search whose rows stay with their threads. It then takes the transpose of b.
     pub(crate) fn keeps_rows(&self, target: &Target) -> bool {
         let k = self.sizes()[2];
-        let software = target.capabilities.software && target.forced.is_none();
-        self.product == Product::Nearest && software && k.is_multiple_of(4) && k <= LONGEST_RESIDENT
+        let cheap_shared_loads =
+            matches!(target.capabilities.family, Family::Cpu | Family::WideCpu) && target.forced.is_none();
+        self.product == Product::Nearest && cheap_shared_loads && k.is_multiple_of(4) && k <= LONGEST_RESIDENT
     }
 
     /// A model of its time on `target`.

@@ -75,9 +75,8 @@ impl Variant {
         match (self, target.capabilities.family) {
             // Without a gather instruction each load is a branch for every thread, and a longer loop outgrows the CPU's caches of code.
             (Self::Registers { rows, columns, broadcast }, Family::Cpu) => rows * columns <= 64 && !broadcast,
-            (Self::Registers { .. }, family) => family == Family::WideCpu,
-            (Self::Tiles { .. }, Family::Cpu | Family::WideCpu) => false,
-            (Self::Tiles { .. }, _) => self.has_registers(target, 0),
+            (Self::Registers { .. }, family) => family.is_software(),
+            (Self::Tiles { .. }, family) => !family.is_software() && self.has_registers(target, 0),
             // RDNA3 loads each matrix whole into every lane, which only several uses of it repay.
             (Self::Matrices { rows, columns, .. }, Family::Rdna) => rows.min(columns) >= 2,
             (Self::Matrices { .. }, _) => true,
