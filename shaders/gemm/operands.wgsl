@@ -38,10 +38,16 @@ fn $row(m: u32) -> vec3i {
 fn $step(k: u32, step: u32) -> vec3i {
 {% if left_along_k and conv.inputs % depth == 0 %}
     return $tap(k) + vec3i(i32(step), 0, 0);
+{% elif left_along_k and in_fours and depth == 8 %}
+    // A slice is two quads, so there are only two taps to choose from.
+    return select($tap(k), $tap(k + 4u), step > 0u);
 {% elif left_along_k %}
     return $tap(k + step);
 {% elif grids %}
     return $pixel(k) + vec3i(i32(step) * {{ image_len }}, 0, 0);
+{% elif variant.form != "registers" and out_width % depth == 0 %}
+    // The slice lies within one line of an image.
+    return $pixel(k) + i32(step) * vec3i({{ conv.stride * conv.inputs }}, 0, {{ conv.stride }});
 {% else %}
     return $pixel(k + step);
 {% endif %}
