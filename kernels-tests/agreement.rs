@@ -6,7 +6,6 @@ use gvae::{
     gpu::Family,
     kernels::{Precision, Target, Use, gemm::Variant},
     methods::Model,
-    reference::conv::Conv,
 };
 use rand::RngExt;
 
@@ -67,13 +66,6 @@ fn named(case: &str) -> check::Record {
 
 fn verify_case(name: &str, target: &Target, seed: u64) {
     check::verify(&gpu(), target, seed, &named(name)).unwrap_or_else(|error| panic!("{name}: {error:#}"));
-}
-
-#[test]
-fn a_strided_weight_gradient_whose_slices_lie_within_lines() {
-    let conv = Conv { batch: 2, height: 5, width: 32, inputs: 4, outputs: 8, size: 3, stride: 2, padding: 1 };
-    let target = own().like(Family::Intel);
-    check::verify(&gpu(), &target, 0, &|case: &mut Case| check::convolution(case, conv, false)).unwrap();
 }
 
 #[test]

@@ -45,9 +45,6 @@ fn $step(k: u32, step: u32) -> vec3i {
     return $tap(k + step);
 {% elif grids %}
     return $pixel(k) + vec3i(i32(step) * {{ image_len }}, 0, 0);
-{% elif variant.form != "registers" and out_width % depth == 0 %}
-    // The slice lies within one line of an image.
-    return $pixel(k) + i32(step) * vec3i({{ conv.stride * conv.inputs }}, 0, {{ conv.stride }});
 {% else %}
     return $pixel(k + step);
 {% endif %}

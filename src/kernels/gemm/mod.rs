@@ -155,7 +155,7 @@ impl Gemm {
             "gemm", "gemm", conv => Serde(self.conv), product => Serde(self.product), stack => self.stack,
             variant => Serde(variant), grids => Serde(grids), out_height, out_width, pixels, taps,
             m, n, k, tile_m, tile_n, depth, tiles_m, tiles_n, turns, splits, minima, threads, resident => self.keeps_rows(target),
-            steps_in_turn => if target.capabilities.family.has_many_registers() { 4 } else { 2 }, stages_along_k => target.capabilities.family == Family::Rdna, tally_floats => TALLY_FLOATS
+            steps_in_turn => variant.steps_in_turn(target), stages_along_k => target.capabilities.family == Family::Rdna, tally_floats => TALLY_FLOATS
         );
         let notes = [
             Some(format!("{}, {variant}", self.key())),

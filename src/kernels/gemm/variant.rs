@@ -46,6 +46,15 @@ impl Variant {
         }
     }
 
+    /// The steps of k in one turn of the innermost loop of [`Self::Tiles`]. More spread its overhead, and take more registers.
+    pub(super) fn steps_in_turn(self, target: &Target) -> usize {
+        match self {
+            _ if !target.capabilities.family.has_many_registers() => 2,
+            Self::Tiles { rows: 4, columns: 4, depth, .. } => depth / 2,
+            _ => 4,
+        }
+    }
+
     /// Whether a thread has room for its sums, the slice that it fetches, and `extra` more values.
     pub(super) fn has_registers(self, target: &Target, extra: usize) -> bool {
         let Self::Tiles { rows, columns, depth, .. } = self else { return true };
