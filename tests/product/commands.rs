@@ -64,7 +64,7 @@ fn bench_step_reports_explains_and_traces() {
 fn a_dump_has_each_dispatch_with_its_comments_and_spares_an_edited_file() {
     let here = Workspace::new();
     here.ok(&format!("bench step {WORKLOAD} --unfused --dump shaders"));
-    here.write("shaders/01-mine.wgsl", here.text("shaders/01-pick_sites.wgsl") + "// edited");
+    here.write("shaders/01-mine.wgsl", here.text("shaders/001-pick_sites.wgsl") + "// edited");
     let plan = here.ok(&format!("bench step {WORKLOAD} --kernels rdna --explain --dump shaders")).out;
     let count: usize = plan.lines().last().unwrap().split_once(" dispatches, ").unwrap().0.parse().unwrap();
     assert_eq!(std::fs::read_dir(here.path("shaders")).unwrap().count(), count + 1);
