@@ -10,7 +10,8 @@ fn main() -> anyhow::Result<()> {
         return Ok(());
     };
     let (points, seeds, bandwidth): (Vec<f32>, Vec<f32>, f32) = serde_json::from_slice(&std::fs::read(path)?)?;
-    let (points, seeds, gpu) = (Array::matrix(points, 3), Array::matrix(seeds, 3), Gpu::new()?);
+    let [points, seeds] = [points, seeds].map(|values| Array::new(&[values.len() / 3, 3], values));
+    let (points, seeds, gpu) = (points?, seeds?, Gpu::new()?);
     let start = Instant::now();
     let clusters = MeanShift::new(&gpu, &points)?.cluster(&seeds, bandwidth, &Silent)?;
     println!(

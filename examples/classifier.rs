@@ -2,8 +2,13 @@
 //! Without a folder it reads the one that `gvae data fetch mnist` fills.
 
 use gvae::data::benchmarks::{Dataset, Name, Part};
-use gvae::nn::{Init, Mode, Network, Predictor, Schedule, Trainer, Weights, rng};
-use gvae::{gpu::Gpu, kernels::Target, progress::Silent, reference::pool::Window, tape::Tensor};
+use gvae::nn::{Filter, Init, Mode, Network, Predictor, Schedule, Trainer, Weights, rng};
+use gvae::{
+    gpu::Gpu,
+    kernels::Target,
+    progress::Silent,
+    tape::{Tensor, Window},
+};
 use rand::seq::IndexedRandom;
 
 const BATCH: usize = 64;
@@ -13,7 +18,7 @@ fn classifier(network: &mut Network) -> (Tensor, Tensor) {
     let images = network.input([BATCH, 32, 32, 1]);
     let features = [8, 32, 64].into_iter().fold(images, |x, width| {
         let name = format!("block{width}");
-        let y = network.conv_layer(&name, x, [3, 1], width, Init::FanIn);
+        let y = network.conv_layer(&name, x, Filter::square(3), width, Init::FanIn);
         let y = network.max_pool(y, Window::HALVE);
         let y = network.norm_layer(&name, y, true);
         network.leaky_relu(y, 0.01)
@@ -32,28 +37,28 @@ fn main() -> anyhow::Result<()> {
         [Part::Train, Part::Test].map(|part| Vec::from_iter(items().filter(|(item, _)| item.part == part)));
 
     let gpu = Gpu::new()?;
-    let mut network = Network::new(&Target::of(&gpu), Mode::Training);
+    let target = Target::of(&gpu);
+    let mut network = Network::new(Mode::Training);
     let ((images, logits), labels) = (classifier(&mut network), network.input([BATCH]));
     let costs = network.cross_entropy(logits, labels);
     let loss = network.mean(costs);
-    let (mut trainer, mut rng) = (Trainer::new(&gpu, network, loss, 1)?, rng(0, "batches"));
+    let (mut trainer, mut rng) = (Trainer::new(&gpu, &target, network, loss, 1)?, rng(0, "batches"));
     trainer.initialise(0, 0, &Weights::new())?;
-    trainer.begin(0, Schedule::cosine(5e-3, steps), |_, _| true);
-    // The host makes these batches, for brevity. `nn::Feed` makes them on the device.
+    trainer.begin(0, Schedule::cosine(5e-3, steps), |_, _| true)?;
     for _ in 0..steps {
         let (mut pixels, mut digits) = (Vec::new(), Vec::new());
         for (item, digit) in train.sample(&mut rng, BATCH) {
             pixels.extend(store.get(item.image)?.values());
             digits.push(*digit as f32);
         }
-        trainer.plan.write(images, 0, &pixels);
-        trainer.plan.write(labels, 0, &digits);
+        trainer.plan.write(images, 0, &pixels)?;
+        trainer.plan.write(labels, 0, &digits)?;
         trainer.plan.run(1)?;
     }
 
-    let mut network = Network::new(&Target::of(&gpu), Mode::Inference);
+    let mut network = Network::new(Mode::Inference);
     let (images, logits) = classifier(&mut network);
-    let mut predictor = Predictor::new(&gpu, &network, images, &[logits], &trainer.weights(0)?)?;
+    let mut predictor = Predictor::new(&gpu, &target, &network, images, &[logits], &trainer.weights(0)?)?;
     let logits = predictor
         .run_with(test.len(), |row, batch| store.get(test[row].0.image).map(|image| batch.extend(image.values())))?;
     let right = logits[0].rows().zip(&test).filter(|(row, (_, digit))| row.iter().all(|logit| *logit <= row[*digit]));

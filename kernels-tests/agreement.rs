@@ -1,15 +1,16 @@
 //! Kernels against the reference, and the reference's gradients against finite differences.
 
-use gvae::{
+use crate::{
     bench::{ProductBench, Workload},
     check::{self, CASES, Case, Check, Recorded},
     gpu::Family,
     kernels::{Precision, Target, Use, gemm::Variant},
     methods::Model,
+    verification::{Record, compare},
 };
 use rand::RngExt;
 
-use crate::{gpu, own};
+use super::{gpu, on_device, own};
 
 fn every_operation(target: usize, seeds: std::ops::Range<u64>) {
     let (name, target) = &check::targets(&own())[target];
@@ -17,19 +18,19 @@ fn every_operation(target: usize, seeds: std::ops::Range<u64>) {
         // The whole loss is the slowest to compile, and its parts have the other seeds.
         for seed in seeds.clone().take(if case.starts_with("ss-gVAE") { 1 } else { usize::MAX }) {
             check::verify(&gpu(), target, seed, build)
-                .unwrap_or_else(|error| panic!("{case}, {name}, seed {seed}: {error:#}"));
+                .unwrap_or_else(|error| panic!("{case}, {name}, seed {seed}: {error}"));
         }
     }
 }
 
 #[test]
 fn every_operation_in_this_adapters_forms() {
-    every_operation(0, 0..2);
+    every_operation(0, 0..3);
 }
 
 #[test]
 fn every_operation_in_the_other_kind_of_adapters_forms() {
-    every_operation(1, 4..5);
+    every_operation(1, 4..6);
 }
 
 #[test]
@@ -45,7 +46,7 @@ fn every_operation_within_webgpus_limits() {
 fn variants_on_random_shapes(half: usize) {
     let checks = (0..).zip(check::product_checks(&own(), true, 0));
     for (seed, Check { name, target, record }) in checks.skip(half).step_by(2) {
-        check::verify(&gpu(), &target, seed, &record).unwrap_or_else(|error| panic!("{name}, seed {seed}: {error:#}"));
+        check::verify(&gpu(), &target, seed, &record).unwrap_or_else(|error| panic!("{name}, seed {seed}: {error}"));
     }
 }
 
@@ -60,12 +61,12 @@ fn odd_variants_on_random_shapes() {
     variants_on_random_shapes(1);
 }
 
-fn named(case: &str) -> check::Record {
+fn named(case: &str) -> Record {
     CASES.iter().find(|(name, _)| *name == case).unwrap().1
 }
 
 fn verify_case(name: &str, target: &Target, seed: u64) {
-    check::verify(&gpu(), target, seed, &named(name)).unwrap_or_else(|error| panic!("{name}: {error:#}"));
+    check::verify(&gpu(), target, seed, &named(name)).unwrap_or_else(|error| panic!("{name}: {error}"));
 }
 
 #[test]
@@ -87,7 +88,7 @@ fn amds_f16_layout_with_skipped_padding_and_hosted_sums() {
 
 #[test]
 fn every_variant_at_the_papers_size() {
-    let (products, variants) = (Workload::PAPER.products(&own()), Variant::all(&own()));
+    let (products, variants) = (Workload::PAPER.products(&own()).unwrap(), Variant::all(&own()));
     for (index, gemm) in products.iter().enumerate() {
         let bench = ProductBench::new(*gemm);
         for &variant in variants.iter().skip(index).step_by(products.len()) {
@@ -104,20 +105,24 @@ fn the_whole_loss_and_its_gradients_at_the_papers_size() {
             (case.constant([128], |_, row| f64::from(row >= 96)), case.constant([2], |_, i| [0.8, 0.2][i]));
         vec![Model::ss_gvae(Workload::PAPER.architecture).loss(&mut case.network, x, labels, weights).total]
     };
-    let (found, expected) = (Recorded::new(&own(), 0, &build).on_device(&gpu(), 1).unwrap(), check::oracle(0, &build));
-    check::compare(&found[..1], &expected[..1], 1e-5).unwrap();
+    let recorded = Recorded::new(&own(), 0, &build);
+    let (found, expected) =
+        (on_device(&recorded, recorded.program(1).unwrap()).unwrap(), recorded.on_reference().unwrap());
+    compare(&found[..1], &expected[..1], 1e-5).unwrap();
     // Among millions of pooling windows and ReLUs, f32 decides a few near-ties the other way, and each moves a whole gradient.
-    check::compare(&found, &expected, 1e-2).unwrap();
+    compare(&found, &expected, 1e-2).unwrap();
 }
 
 #[test]
 fn every_gradient_matches_finite_differences() {
-    for ((case, build), seed) in CASES.iter().flat_map(|case| (0..4).map(move |seed| (case, seed))) {
-        let winograd = if seed == 2 { Use::Always } else { Use::Never };
-        let target = Target { fuse: seed % 2 == 0, winograd, ..Target::webgpu() };
-        Recorded::new(&target, seed, build)
-            .check_gradients()
-            .unwrap_or_else(|error| panic!("{case}, seed {seed}: {error:#}"));
+    let without = ["nearest point", "quarter turns", "MeanShift by blocks", "MeanShift by products", "Adam", "feed"];
+    for (case, build) in CASES {
+        for seed in 0..4 {
+            match Recorded::new(&Target::webgpu(), seed, build).check_gradients() {
+                Err(error) if without.contains(case) => assert!(error.to_string().contains("no input with a gradient")),
+                verdict => verdict.unwrap_or_else(|error| panic!("{case}, seed {seed}: {error}")),
+            }
+        }
     }
 }
 
@@ -125,10 +130,10 @@ fn every_gradient_matches_finite_differences() {
 fn the_checks_catch_a_wrong_kernel_and_a_wrong_rule() {
     let wrong = |case: &mut Case| {
         let x = case.uniform([64], 1.0..2.0);
-        let shader = gvae::kernels::Shader::new(
+        let shader = crate::kernels::Shader::new(
             "#formula double(x)\n return 2.001 * $x(i);",
             "double",
-            gvae::kernels::context! {},
+            crate::kernels::context! {},
         );
         let y = case.network.pointwise(shader, [x], |[x]| 2.0 * x);
         vec![case.network.backward(y, move |tape, dy| [(x, tape.affine(dy, 2.001, 0.0))])]
@@ -140,14 +145,14 @@ fn the_checks_catch_a_wrong_kernel_and_a_wrong_rule() {
 /// A case, a text in its shaders, and a slip in that text.
 const PLANTED_FAULTS: [(&str, &str, &str); 9] = [
     ("convolution and pooling", "bottom > top", "bottom < top"),
-    ("convolution of many small images", "u - box.y) *", "u - box.y) * 0u *"),
+    ("convolution of many small images", " - box.y) *", " - box.y) * 0u *"),
     ("convolutions around batch norm", "a.count * share * apart", "share * apart"),
     ("nearest point", "least0 = min(", "least0 = max("),
-    ("arithmetic", "select(0.1 * x", "select(0.101 * x"),
+    ("arithmetic", "_SLOPE = 0.1;", "_SLOPE = 0.101;"),
     ("Gamma draws", "1.0 - s / 6.0", "1.0 - s / 6.01"),
     ("MeanShift by blocks", "dot(farthest, vec4f(1.0)) <= limit", "dot(nearest, vec4f(1.0)) <= limit"),
-    ("MeanShift by products", "(i) <= ", "(i) > "),
-    ("Adam", "+ 1e-8", "+ 1e-2"),
+    ("MeanShift by products", " <= ", " > "),
+    ("Adam", "_EPSILON = 1e-8", "_EPSILON = 1e-2"),
 ];
 
 #[test]
@@ -155,13 +160,16 @@ fn each_planted_fault_is_caught_by_its_case() {
     let target = Target { skip_padding: Use::Always, winograd: Use::Never, ..own() };
     for (case, right, wrong) in PLANTED_FAULTS {
         let build = &named(case);
-        let (recorded, expected) = (Recorded::new(&target, 0, build), check::oracle(0, build));
-        let verdict =
-            |program| check::compare(&recorded.run(&gpu(), program).unwrap(), &expected, check::tolerance(&target));
+        let recorded = Recorded::new(&target, 0, build);
+        let verdict = |program| crate::gpu::block(recorded.verify(&gpu(), program));
         let mut program = recorded.program(1).unwrap();
         verdict(program.clone()).unwrap();
         program.dispatches.iter_mut().for_each(|dispatch| dispatch.source = dispatch.source.replace(right, wrong));
-        assert!(verdict(program).is_err(), "{case} passes with `{wrong}`");
+        assert_eq!(
+            verdict(program).map_err(|error| error.kind()),
+            Err(crate::ErrorKind::WrongResult),
+            "{case} with `{wrong}`"
+        );
     }
 }
 
@@ -172,13 +180,5 @@ fn a_case_is_drawn_again_until_no_relu_is_decided_by_rounding() {
         let x = case.input([7], |rng, _| if rng.random_bool(0.1) { 1e-6 } else { 1.0 });
         vec![case.network.leaky_relu(x, 0.0)]
     };
-    assert!((0..20).all(|seed| check::oracle(seed, &relu)[0] == [1.0; 7]));
-}
-
-#[test]
-#[should_panic(expected = "a matrix [5, 2] does not fit rows [3, 4]")]
-fn a_shape_error_names_both_sides() {
-    let mut tape = gvae::tape::Tape::new(&Target::webgpu());
-    let [x, w] = [[3, 4], [5, 2]].map(|shape| tape.input(shape));
-    tape.dense(x, w);
+    assert!((0..20).all(|seed| Recorded::new(&Target::webgpu(), seed, &relu).on_reference().unwrap()[0] == [1.0; 7]));
 }

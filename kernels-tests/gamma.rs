@@ -1,8 +1,8 @@
 //! The samplers' distributions, and the implicit gradient against mpmath.
 
-use gvae::reference::{gamma, gg::Gg, random, special::lgamma};
+use crate::reference::{gamma, gg::Gg, random, special::lgamma};
 
-use crate::{own, run};
+use super::{own, run};
 
 const DRAWS: usize = 50_000;
 

@@ -1,16 +1,14 @@
 //! The loss and its gradients against the PyTorch peer.
 
-#[path = "../tests/oracles/mod.rs"]
-mod oracles;
-
-use gvae::{
+use crate::{
     check::{Case, Recorded},
+    internal_tests::oracles,
     methods::{Architecture, Model},
 };
 use rand::RngExt;
 use serde_json::json;
 
-use crate::{gpu, own};
+use super::{on_device, own};
 
 #[test]
 #[ignore = "needs Python"]
@@ -24,7 +22,7 @@ fn oracle_the_loss_and_all_gradients_agree_with_pytorch() {
             Model { image_weight: 0.1, ..Model::ss_gvae(architecture) }.loss(&mut case.network, x, labels, weights);
         [loss.total].into_iter().chain(loss.noise.unwrap()).collect()
     });
-    let (results, inputs) = (recorded.on_device(&gpu(), 1).unwrap(), recorded.inputs());
+    let (results, inputs) = (on_device(&recorded, recorded.program(1).unwrap()).unwrap(), recorded.inputs());
     let variables = recorded.network().variables().iter().filter(|variable| variable.trained).zip(&results[3..]).map(
         |(variable, gradient)| {
             let values = &inputs.iter().find(|(tensor, _)| *tensor == variable.tensor).unwrap().1;

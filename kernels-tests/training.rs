@@ -1,16 +1,16 @@
 //! Whole steps: fused against unfused, alone against grouped, and steps that are not finite.
 
-use gvae::{
+use crate::{
     bench::Workload,
-    check::compare,
     data::{Image, Tiling},
-    gpu::Dispatch,
+    gpu::{Dispatch, block},
     kernels::{Precision, Target},
-    nn::{Counts, Depth, Init, Mode, Network, Predictor, Schedule, Trainer, Weights},
+    nn::{Counts, Depth, Filter, Init, Mode, Network, Predictor, Schedule, Trainer, Weights},
     reference::pool::Window,
+    verification::compare,
 };
 
-use crate::{gpu, own};
+use super::{gpu, own};
 
 const TINY: Workload = Workload::new([1, 16, 4, 4, 8]);
 
@@ -54,18 +54,18 @@ fn a_model_has_the_same_bits_in_any_company() {
 }
 
 /// Fits y = 2x, with the loss multiplied by `gain`.
-fn regression(target: &Target, gain: f64) -> (Trainer, gvae::tape::Tensor) {
-    let mut network = Network::new(target, Mode::Training);
+fn regression(target: &Target, gain: f64) -> (Trainer, crate::tape::Tensor) {
+    let mut network = Network::new(Mode::Training);
     let x = network.input([16, 16]);
     let (y, wanted) = (network.dense_layer("fit", x, 16, Init::FanIn), network.affine(x, 2.0, 0.0));
     let error = network.subtract(y, wanted);
     let squares = network.square(error);
     let mean = network.mean(squares);
     let loss = network.affine(mean, gain, 0.0);
-    let trainer = Trainer::new(&gpu(), network, loss, 1).unwrap();
+    let mut trainer = Trainer::new(&gpu(), target, network, loss, 1).unwrap();
     trainer.initialise(0, 0, &Weights::new()).unwrap();
-    trainer.begin(0, Schedule::cosine(0.1, 150), |_, _| true);
-    trainer.plan.write(x, 0, &(0..256).map(|i| f32::from(i % 17 == 0)).collect::<Vec<_>>());
+    trainer.begin(0, Schedule::cosine(0.1, 150), |_, _| true).unwrap();
+    trainer.plan.write(x, 0, &(0..256).map(|i| f32::from(i % 17 == 0)).collect::<Vec<_>>()).unwrap();
     (trainer, x)
 }
 
@@ -75,11 +75,11 @@ fn a_step_that_is_not_finite_is_skipped_and_counted() {
     trainer.plan.run(3).unwrap();
     let before = trainer.weights(0).unwrap();
     for bad in [f32::NAN, f32::INFINITY] {
-        trainer.plan.write(x, 0, &[bad]);
+        trainer.plan.write_start(x, 0, &[bad]).unwrap();
         trainer.plan.run(1).unwrap();
     }
     assert_eq!((trainer.weights(0).unwrap(), trainer.counts(0).unwrap()), (before, Counts { elapsed: 5, skipped: 2 }));
-    trainer.plan.write(x, 0, &[1.0_f32]);
+    trainer.plan.write_start(x, 0, &[1.0_f32]).unwrap();
     trainer.plan.run(145).unwrap();
     assert!(trainer.losses(0, 149..150).unwrap()[0] < 1e-3);
 }
@@ -92,7 +92,7 @@ fn loss_scaling_rescues_f16_from_underflow_and_overflow() {
     // Unscaled, the first gain's gradients are all under f16's least value; at the first scale, the second's overflow.
     for gain in [1e-6, 1e5] {
         let (mut trainer, _) = regression(&half, gain);
-        trainer.begin(0, Schedule { weight_decay: 0.0, ..Schedule::cosine(0.1, 150) }, |_, _| true);
+        trainer.begin(0, Schedule { weight_decay: 0.0, ..Schedule::cosine(0.1, 150) }, |_, _| true).unwrap();
         trainer.plan.run(150).unwrap();
         let losses = trainer.losses(0, 0..150).unwrap();
         assert!(losses[149] < 0.02 * losses[0], "gain {gain}: from {} to {}", losses[0], losses[149]);
@@ -103,27 +103,34 @@ fn loss_scaling_rescues_f16_from_underflow_and_overflow() {
 
 #[test]
 fn the_papers_step_is_within_its_budgets_on_every_vendor() {
-    for target in crate::translation::vendors() {
-        let program = crate::translation::step(Workload::PAPER, &target);
+    for target in super::translation::vendors() {
+        let program = super::translation::step(Workload::PAPER, &target);
         let total = |count: fn(&Dispatch) -> u64| program.dispatches.iter().map(count).sum::<u64>();
         assert!(total(|dispatch| dispatch.flops) <= 26_000_000_000, "{program}");
         assert!(total(|dispatch| dispatch.partial_bytes) <= 40 << 20, "{program}");
         assert!(program.bytes() <= 105 << 20, "{program}");
-        // With only eight bindings, less is fused.
-        let exempt = target.capabilities.software || target.capabilities.limits.bindings == 8;
-        assert!(exempt || program.dispatches.len() <= 48, "{program}");
+        // A dispatch costs a CPU nothing, so Winograd's passes are many there. With only eight bindings, less is fused.
+        let most = match target.capabilities {
+            has if has.software => 110,
+            has if has.limits.bindings == 8 => 75,
+            _ => 48,
+        };
+        assert!(program.dispatches.len() <= most, "{program}");
+        let bindings = program.dispatches.iter().flat_map(|dispatch| &dispatch.bindings);
+        let writes = bindings.filter(|bound| bound.written && program.scratch.contains(&bound.page.buffer)).count();
+        assert!(3 * program.scratch.len() < 2 * writes, "{} buffers for {writes} results", program.scratch.len());
     }
 }
 
 #[test]
 fn a_predictor_in_parts_gives_a_row_the_same_bits_in_any_company_and_follows_its_weights() {
-    let mut network = Network::in_parts(&own(), 3);
+    let mut network = Network::in_parts(3);
     let x = network.input([2, 4, 4, 4]);
     let larger = network.upsample(x);
-    let y = network.conv_layer("layer", larger, [3, 1], 4, Init::FanIn);
+    let y = network.conv_layer("layer", larger, Filter::square(3), 4, Init::FanIn);
     let weights: Weights =
         network.variables().iter().map(|variable| (variable.name.clone(), variable.initial(0))).collect();
-    let mut predictor = Predictor::new(&gpu(), &network, x, &[y], &weights).unwrap();
+    let mut predictor = Predictor::new(&gpu(), &own(), &network, x, &[y], &weights).unwrap();
     let rows: Vec<f32> = (0..11 * 64).map(|i| (i as f32).sin()).collect();
     let together = predictor.run(&rows).unwrap().remove(0);
     assert_eq!(together.shape, [11, 256]);
@@ -141,22 +148,24 @@ fn a_predictor_in_parts_gives_a_row_the_same_bits_in_any_company_and_follows_its
 #[test]
 fn features_that_stay_on_the_device_give_what_they_give_through_the_host() {
     let (tiling, cell) = (Tiling { window: 24, stride: 16, cell: 4 }, Tiling { window: 1, stride: 1, cell: 1 });
-    let mut first = Network::in_parts(&own(), 2);
+    let mut first = Network::in_parts(2);
     let windows = first.input([2, 24, 24, 1]);
     let pooled = first.mean_pool(windows, Window::tiling(4));
     let features = tiling.middle(&mut first, pooled);
-    let mut second = Network::in_parts(&own(), 3);
+    let mut second = Network::in_parts(3);
     let cells = second.input([5, 1, 1, 1]);
     let squares = second.square(cells);
-    let [mut first, mut second] = [(&first, windows, features), (&second, cells, squares)]
-        .map(|(network, input, output)| Predictor::new(&gpu(), network, input, &[output], &Weights::new()).unwrap());
+    let [mut first, mut second] =
+        [(&first, windows, features), (&second, cells, squares)].map(|(network, input, output)| {
+            Predictor::new(&gpu(), &own(), network, input, &[output], &Weights::new()).unwrap()
+        });
 
     let image = |[height, width]: [usize; 2]| {
         Image::new([height, width, 1], Depth::F32, &Vec::from_iter((0..height * width).map(|i| (i as f32).sin())))
     };
     let images = [[40, 20], [8, 8], [16, 52]].map(image);
-    let maps = tiling.run(&mut first, &[4], &images).unwrap().into_iter().flatten();
+    let maps = block(tiling.run(&mut first, &[4], &images)).unwrap().into_iter().flatten();
     let maps: Vec<_> = maps.map(|map| Image::new([map.shape[0], map.shape[1], 1], Depth::F32, &map.values)).collect();
-    let through_host = cell.run(&mut second, &[1], &maps).unwrap();
-    assert_eq!(tiling.run_both(&mut first, (cell, &mut second), &[1], &images).unwrap(), through_host);
+    let through_host = block(cell.run(&mut second, &[1], &maps)).unwrap();
+    assert_eq!(block(tiling.run_both(&mut first, (cell, &mut second), &[1], &images)).unwrap(), through_host);
 }

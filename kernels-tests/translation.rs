@@ -1,6 +1,6 @@
 //! Every variant, translated for every back end, and lowered within each vendor's limits.
 
-use gvae::{
+use crate::{
     bench::Workload,
     check::{CASES, PRODUCT_CASES, Recorded},
     gpu::{Capabilities, Family, Limits, Program},
@@ -40,13 +40,13 @@ pub fn vendors() -> [Target; 8] {
 }
 
 pub fn step(workload: Workload, target: &Target) -> Program {
-    let (mut network, _, _, loss) = workload.record(target);
+    let (mut network, _, _, loss) = workload.record();
     let parameters = network.parameters();
-    gvae::nn::Adam::record(&mut network, loss, &parameters);
-    network.lower(&[], 1).unwrap()
+    crate::nn::Adam::record(&mut network, loss, &parameters).unwrap();
+    network.lower(target, &[], 1).unwrap()
 }
 
-fn translate(program: &Program, limits: Limits, matrix_tile: Option<usize>) {
+pub fn translate(program: &Program, limits: Limits, matrix_tile: Option<usize>) {
     for dispatch in &program.dispatches {
         let (label, source) = (&dispatch.label, &dispatch.source);
         let module =
@@ -102,11 +102,13 @@ fn every_variant_translates_to_spirv_msl_and_hlsl() {
         }
         for variant in Variant::all(&target).into_iter().filter(|variant| !seen.contains(variant)).collect::<Vec<_>>() {
             let forced = Target { forced: Some(variant), ..target.clone() };
-            translate(
-                &Recorded::new(&forced, seen.len() as u64, &CASES[PRODUCT_CASES - 2].1).program(1).unwrap(),
-                has.limits,
-                has.matrix_tile,
-            );
+            for (_, build) in &CASES[PRODUCT_CASES - 2..PRODUCT_CASES] {
+                translate(
+                    &Recorded::new(&forced, seen.len() as u64, build).program(1).unwrap(),
+                    has.limits,
+                    has.matrix_tile,
+                );
+            }
             seen.push(variant);
         }
     }

@@ -1,5 +1,5 @@
 // Adam with L2 weight decay, clipping of the whole gradient's norm, and dynamic loss scaling.
-// Twin: src/reference/adam.rs, which names the fields of `schedule`, `state` and `step`.
+// Twin: src/reference/adam.rs.
 
 // Bit i of the words, as 0 or 1.
 #formula unpack_bits(*words)
@@ -12,49 +12,54 @@
 
 // Everything that is decided once a step, in one workgroup.
 #kernel adam_prepare(squares, *loss, *schedule, &state, &loss_scale, &clock, &history) -> step
-#import special
+#import adam
+#import random
 {% import "common/reduce" as reduce %}
 {{ reduce.across(threads, threads, subgroups) }}
 fn $main(group: u32, thread: u32) {
     var mine = 0.0;
-    for (var part = thread; part < {{ parts }}u; part += {{ threads }}u) { mine += $squares(part); }
-    let square = $across(mine, thread);
+    for (var part = thread; part < $PARTS; part += THREADS) { mine += $squares(part); }
+    let squared_norm = $across(mine, thread);
     if thread != 0u { return; }
 
-    let finite = is_finite(square) && is_finite($loss(0u));
-    let applied = $state(0u) + f32(finite);
-    let elapsed = $state(1u);
+    let finite = is_finite(squared_norm) && is_finite($loss(0u));
+    let applied = $state(STATE_APPLIED) + f32(finite);
+    let elapsed = $state(STATE_ELAPSED);
     let scale = $loss_scale(0u);
-    let warm_up = min((elapsed + 1.0) / $schedule(1u), 1.0);
-    let cosine = 0.5 + 0.5 * cos_pi(min(elapsed / $schedule(2u), 1.0));
-    let rate = $schedule(0u) * warm_up * mix($schedule(3u), 1.0, cosine);
-    let clip = min($schedule(4u) / (sqrt(square) + 1e-6), 1.0);
+    let warm_up = min((elapsed + 1.0) / $schedule(SCHEDULE_WARM_UP_STEPS), 1.0);
+    let cosine = 0.5 + 0.5 * cos_pi(min(elapsed / $schedule(SCHEDULE_STEPS), 1.0));
+    let rate = $schedule(SCHEDULE_RATE) * warm_up * mix($schedule(SCHEDULE_FINAL_SHARE), 1.0, cosine);
+    let clip = min($schedule(SCHEDULE_CLIP_NORM) / (sqrt(squared_norm) + 1e-6), 1.0);
     let power = max(applied, 1.0);
-    $store_step(0u, f32(finite));
-    $store_step(1u, select(0.0, clip / scale, finite));
-    $store_step(2u, rate / (1.0 - pow({{ beta1 }}, power)));
-    $store_step(3u, inverseSqrt(1.0 - pow({{ beta2 }}, power)));
-    $store_step(4u, $schedule(5u));
+    $store_step(STEP_IS_FINITE, f32(finite));
+    $store_step(STEP_GRADIENT_FACTOR, select(0.0, clip / scale, finite));
+    $store_step(STEP_RATE, rate / (1.0 - pow($BETA1, power)));
+    $store_step(STEP_UNBIAS_SECOND, inverseSqrt(1.0 - pow($BETA2, power)));
+    $store_step(STEP_WEIGHT_DECAY, $schedule(SCHEDULE_WEIGHT_DECAY));
 
     // An overflow that a smaller loss scale can cure is not counted against the run.
     let rescaled = !finite && scale > 1.0;
-    let streak = select(0.0, $state(3u) + 1.0, finite);
-    let grow = streak >= {{ growth_interval }}.0;
-    $store_loss_scale(0u, min(scale * select(select(1.0, 2.0, grow), 0.5, rescaled), {{ largest_scale }}));
-    $store_state(0u, applied);
-    $store_state(1u, elapsed + 1.0);
-    $store_state(2u, $state(2u) + f32(!finite && !rescaled));
-    $store_state(3u, select(streak, 0.0, grow));
-    $store_history($clock(1u) % {{ history }}u, $loss(0u));
-    $store_clock(1u, $clock(1u) + 1u);
+    let streak = select(0.0, $state(STATE_STREAK) + 1.0, finite);
+    let grows = streak >= $GROWTH_INTERVAL;
+    let growth = select(select(1.0, 2.0, grows), 0.5, rescaled);
+    $store_loss_scale(0u, min(scale * growth, $schedule(SCHEDULE_LARGEST_SCALE)));
+    $store_state(STATE_APPLIED, applied);
+    $store_state(STATE_ELAPSED, elapsed + 1.0);
+    $store_state(STATE_SKIPPED, $state(STATE_SKIPPED) + f32(!finite && !rescaled));
+    $store_state(STATE_STREAK, select(streak, 0.0, grows));
+    $store_history($clock(CLOCK_STEP) % $HISTORY_LEN, $loss(0u));
+    $store_clock(CLOCK_STEP, $clock(CLOCK_STEP) + 1u);
 }
 
 #elementwise adam_update(gradient, trainable, *step, &weights, &first_moment, &second_moment)
-    if $step1(0u) == 0.0 { return; }
+#import adam
+    if $step1(STEP_IS_FINITE) == 0.0 { return; }
     let weights = $weights(i);
-    let gradient = ($gradient(i) * $step1(1u) + $step1(4u) * weights) * $trainable(i);
-    let first = mix(gradient, $first_moment(i), {{ beta1 }});
-    let second = mix(gradient * gradient, $second_moment(i), {{ beta2 }});
+    let decay = $step1(STEP_WEIGHT_DECAY) * weights;
+    let gradient = ($gradient(i) * $step1(STEP_GRADIENT_FACTOR) + decay) * $trainable(i);
+    let first = mix(gradient, $first_moment(i), $BETA1);
+    let second = mix(gradient * gradient, $second_moment(i), $BETA2);
+    let deviation = sqrt(second) * $step1(STEP_UNBIAS_SECOND);
     $store_first_moment(i, first);
     $store_second_moment(i, second);
-    $store_weights(i, weights - $step1(2u) * first / (sqrt(second) * $step1(3u) + 1e-8));
+    $store_weights(i, weights - $step1(STEP_RATE) * first / (deviation + $EPSILON));

@@ -4,20 +4,20 @@
 
 #kernel batch_moments(x) -> parts
 {% import "common/columns" as columns %}
-{% call columns.first_stage("x", "true") %}
+{% call columns.first_stage("x", moments=true) %}
     return Tally(1.0, vec4f(value), vec4f());
 {% endcall %}
 
 #kernel batch_norm(x, *parts, *affine, &running) -> y, statistics
 #import special
 {% import "common/columns" as columns %}
-{{ columns.second_stage("true") }}
+{{ columns.second_stage(moments=true) }}
 fn $main(group: u32, thread: u32) {
     let cell = $cell(group, thread);
     let moments = $total(cell, thread);
     let mean = $own(moments.first);
     let variance = $own(moments.second) / f32($ROWS);
-    let inverse_deviation = inverseSqrt(variance + {{ epsilon }});
+    let inverse_deviation = inverseSqrt(variance + $EPSILON);
     let gain = $affine(cell.channel) * inverse_deviation;
     let shift = $affine($CHANNELS + cell.channel);
     for (var row = cell.first_row; row < cell.end_row; row += $STRIPES) {
@@ -29,9 +29,9 @@ fn $main(group: u32, thread: u32) {
         $store_statistics($CHANNELS + cell.channel, inverse_deviation);
         // A step that is not finite is skipped, and must leave no trace here either.
         if is_finite(dot(moments.first + moments.second, vec4f(1.0))) {
-            let unbiased = variance * {{ tiling.rows / ([tiling.rows - 1, 1] | max) }};
-            $store_running(cell.channel, mix($running(cell.channel), mean, {{ momentum }}));
-            $store_running($CHANNELS + cell.channel, mix($running($CHANNELS + cell.channel), unbiased, {{ momentum }}));
+            let unbiased = variance * (f32($ROWS) / f32(max($ROWS - 1, 1)));
+            $store_running(cell.channel, mix($running(cell.channel), mean, $MOMENTUM));
+            $store_running($CHANNELS + cell.channel, mix($running($CHANNELS + cell.channel), unbiased, $MOMENTUM));
         }
     }
 }
@@ -39,7 +39,7 @@ fn $main(group: u32, thread: u32) {
 // The sums of dy · x̂ and of dy, which are the gradient of `affine`.
 #kernel batch_norm_sums(dy, x, *statistics) -> parts
 {% import "common/columns" as columns %}
-{% call columns.first_stage("dy", "false") %}
+{% call columns.first_stage("dy", moments=false) %}
     let channel = i % $CHANNELS;
     let unit = ($x(i) - $statistics(channel)) * $statistics($CHANNELS + channel);
     return Tally(1.0, vec4f(value * unit), vec4f(value));
@@ -48,7 +48,7 @@ fn $main(group: u32, thread: u32) {
 // dx = γ/σ · (dy − mean(dy) − x̂ · mean(dy · x̂))
 #kernel batch_norm_backward(dy, x, *statistics, *parts, *affine) -> dx, d_affine
 {% import "common/columns" as columns %}
-{{ columns.second_stage("false") }}
+{{ columns.second_stage(moments=false) }}
 fn $main(group: u32, thread: u32) {
     let cell = $cell(group, thread);
     let sums = $total(cell, thread);
@@ -68,6 +68,6 @@ fn $main(group: u32, thread: u32) {
 }
 
 #formula running_norm(x, *affine, *running)
-    let channel = i % {{ channels }}u;
-    let gain = $affine(channel) * inverseSqrt($running({{ channels }}u + channel) + {{ epsilon }});
-    return ($x(i) - $running(channel)) * gain + $affine({{ channels }}u + channel);
+    let channel = i % $CHANNELS;
+    let gain = $affine(channel) * inverseSqrt($running($CHANNELS + channel) + $EPSILON);
+    return ($x(i) - $running(channel)) * gain + $affine($CHANNELS + channel);

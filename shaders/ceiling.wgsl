@@ -5,7 +5,7 @@
 {% for chain in range(chains) %}
     var c{{ chain }} = x + {{ chain }}.0;
 {% endfor %}
-    for (var turn = 0u; turn < {{ turns }}u; turn++) {
+    for (var turn = 0u; turn < $TURNS; turn++) {
 {% for step in range(unrolled * chains) %}
         c{{ step % chains }} = fma(c{{ step % chains }}, x, x);
 {% endfor %}

@@ -1,33 +1,34 @@
-// Rearrangements of a filter [size, size, inputs, outputs]. Twin: src/reference/conv.rs.
+// Rearrangements of a filter [SIZE, SIZE, INPUTS, OUTPUTS]. Twin: src/reference/conv.rs.
 
-// After nearest upsampling, pairs of taps fall on the same source pixel. Adding them gives a
-// smaller filter [folded, folded, inputs, 4 · outputs] on the source, with one set of outputs for
-// each of the four phases. In phase p, tap t falls on folded tap (t + p + shift) / 2.
+// After nearest upsampling, pairs of taps fall on the same source pixel. Adding them gives a smaller
+// filter [FOLDED_SIZE, FOLDED_SIZE, INPUTS, 4 · OUTPUTS] on the source, with one set of outputs for
+// each of the four phases. In phase p, tap t falls on folded tap (t + p + SHIFT) / 2.
 #formula fold_filter(*w)
-    let phase = i / {{ outputs }}u % 4u;
-    let input = i / {{ 4 * outputs }}u % {{ inputs }}u;
-    let folded = i / {{ 4 * inputs * outputs }}u;
-    let first = 2u * vec2u(folded / {{ folded }}u, folded % {{ folded }}u) - vec2u(phase / 2u, phase % 2u) - {{ shift }}u;
+    let phase = i / $OUTPUTS % 4u;
+    let input = i / (4 * $OUTPUTS) % $INPUTS;
+    let folded = i / (4 * $INPUTS * $OUTPUTS);
+    let first = 2u * vec2u(folded / $FOLDED_SIZE, folded % $FOLDED_SIZE) - vec2u(phase / 2u, phase % 2u) - $SHIFT;
     var sum = $V();
-{% for pair in range(4) %}
+{% for step in ["0u, 0u", "0u, 1u", "1u, 0u", "1u, 1u"] %}
     {
-        let tap = first + vec2u({{ pair // 2 }}u, {{ pair % 2 }}u);
-        let inside = all(tap < vec2u({{ size }}u));
-        let row = select(0u, tap.x * {{ size }}u + tap.y, inside) * {{ inputs }}u + input;
-        sum += select($V(), $w(row * {{ outputs }}u + i % {{ outputs }}u), inside);
+        let tap = first + vec2u({{ step }});
+        let inside = all(tap < vec2u($SIZE));
+        let row = select(0u, tap.x * $SIZE + tap.y, inside) * $INPUTS + input;
+        sum += select($V(), $w(row * $OUTPUTS + i % $OUTPUTS), inside);
     }
 {% endfor %}
     return sum;
 
 #formula fold_filter_backward(*dw)
-    let input = i / {{ outputs }}u % {{ inputs }}u;
-    let tap = i / {{ inputs * outputs }}u;
+    let input = i / $OUTPUTS % $INPUTS;
+    let tap = i / ($INPUTS * $OUTPUTS);
     var sum = $V();
 {% for phase in range(4) %}
     {
-        let at = (vec2u(tap / {{ size }}u, tap % {{ size }}u) + vec2u({{ phase // 2 + shift }}u, {{ phase % 2 + shift }}u)) / 2u;
-        let row = (at.x * {{ folded }}u + at.y) * {{ inputs }}u + input;
-        sum += $dw((row * 4u + {{ phase }}u) * {{ outputs }}u + i % {{ outputs }}u);
+        const PHASE = {{ phase }}u;
+        let folded = (vec2u(tap / $SIZE, tap % $SIZE) + (vec2u(PHASE / 2u, PHASE % 2u) + $SHIFT)) / 2u;
+        let row = (folded.x * $FOLDED_SIZE + folded.y) * $INPUTS + input;
+        sum += $dw((row * 4u + PHASE) * $OUTPUTS + i % $OUTPUTS);
     }
 {% endfor %}
     return sum;

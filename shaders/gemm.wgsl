@@ -1,28 +1,39 @@
-// Every convolution and dense layer, in every direction, as one implicit matrix product.
+// Every convolution, dense layer and product of two activations, in every direction, as one implicit
+// matrix product: M x K by K x N, for each of a STACK of them.
 //
 // With patches[pixel, tap] the input value that a filter tap sees at an output pixel:
 //   forward and data gradient   y[pixel, out] = Σ over taps    patches[pixel, tap] · b[tap, out]
 //   weight gradient             y[tap, out]   = Σ over pixels  patches[pixel, tap] · b[pixel, out]
-// The patches are never stored. The sum may be cut into `splits`, each with its own copy of y.
-// Twins: src/kernels/gemm, src/reference/conv.rs.
+// The patches are never stored. The sum may be cut into SPLITS, each with its own copy of y.
+// Four values of an operand are adjacent in memory along k (LEFT_ALONG_K, RIGHT_ALONG_K), or else along m or n.
+// Twins: src/kernels/gemm, src/reference/product.rs.
 
 #kernel gemm(*x, *b{{ ", *bias" if product == "nearest" }}) -> y{{ ", choice" if product == "pooled" }}
-{# Four values of an operand are adjacent in memory along k, or else along m or n. #}
-{% set left_along_k = product != "weight_gradient" %}
-{% set right_along_k = product == "data_gradient" or resident %}
-const $M = {{ m }}u;
-const $N = {{ n }}u;
-const $K = {{ k }}u;
-
-// A workgroup's share: its first row and column, its split of the sum, and its product of the stack.
-struct $Tile { m: u32, n: u32, split: u32, layer: u32 }
+// A workgroup's share of the work.
+struct $Tile {
+    // Its first row and column.
+    m: u32,
+    n: u32,
+    // Its split of the sum, and its product of the stack.
+    split: u32,
+    layer: u32,
+}
 
 // Neighbours share their rows of the left matrix.
 fn $tile(group: u32) -> $Tile {
-    let copy = group / {{ tiles_m * tiles_n }}u;
-    return $Tile(group / {{ tiles_n }}u % {{ tiles_m }}u * {{ tile_m }}u, group % {{ tiles_n }}u * {{ tile_n * turns }}u, copy / {{ stack }}u % {{ splits }}u, copy % {{ stack }}u);
+    let m = group / $TILES_N % $TILES_M * $TILE_M;
+    let n = group % $TILES_N * ($TILE_N * $TURNS);
+    let copy = group / ($TILES_M * $TILES_N);
+    return $Tile(m, n, copy / $STACK % $SPLITS, copy % $STACK);
 }
 
+{% if variant.form != "registers" %}
+// Four adjacent floats of workgroup memory.
+fn $staged(at: u32) -> vec4f {
+    return vec4f(floats[at], floats[at + 1u], floats[at + 2u], floats[at + 3u]);
+}
+
+{% endif %}
 {% include "gemm/operands" %}
 {% include "gemm/walk" %}
 {% include "gemm/results" %}

@@ -1,4 +1,4 @@
-// Arithmetic on single elements. Twins: the closures in src/tape/ops/pointwise.rs.
+// Arithmetic on single elements. Twin: src/reference/pointwise.rs.
 
 #formula add(a, b)
     return $a(i) + $b(i);
@@ -10,13 +10,13 @@
     return $a(i) * $b(i);
 
 #formula affine(x)
-    return $x(i) * {{ gain }} + {{ shift }};
+    return $x(i) * $GAIN + $SHIFT;
 
 #formula copy(x)
     return $x(i);
 
 #formula fill()
-    return $V({{ value }});
+    return $V($VALUE);
 
 #formula square(x)
     let x = $x(i);
@@ -24,15 +24,20 @@
 
 // The floor absorbs rounding in a difference that should be zero.
 #formula power(x)
-    return pow(max($x(i), $V(1e-12)), $V({{ exponent }}));
+    return pow(max($x(i), $V($LEAST_BASE)), $V($EXPONENT));
+
+#formula power_backward(dy, x)
+    let x = $x(i);
+    let slope = $EXPONENT * pow(max(x, $V($LEAST_BASE)), $V($EXPONENT - 1.0));
+    return select($V(), $dy(i) * slope, x > $V($LEAST_BASE));
 
 #formula leaky_relu(x)
     let x = $x(i);
-    return select({{ slope }} * x, x, x > $V());
+    return select($SLOPE * x, x, x > $V());
 
 // The output has the input's sign, so the input need not be kept.
 #formula leaky_relu_backward(dy, y)
-    return $dy(i) * select($V({{ slope }}), $V(1.0), $y(i) > $V());
+    return $dy(i) * select($V($SLOPE), $V(1.0), $y(i) > $V());
 
 #formula lgamma(x)
 #import special

@@ -1,18 +1,20 @@
-// Pooling. Twin: src/reference/pool.rs.
+// Pooling of images HEIGHT x WIDTH to OUT_HEIGHT x OUT_WIDTH. A place is (row, column), and one in the
+// padding wraps round to a large number. Twin: src/reference/pool.rs.
 
 // `choice` is the winner's place in its window, the first of any tie. Padding never wins.
 #elementwise max_pool(*x) -> y, choice
-    let pixel = i / {{ channels }}u;
-    let image = pixel / {{ out_height * out_width }}u;
-    let corner = vec2u(pixel / {{ out_width }}u % {{ out_height }}u, pixel % {{ out_width }}u) * {{ stride }}u - {{ padding }}u;
+    let pixel = i / $CHANNELS;
+    let image = pixel / ($OUT_HEIGHT * $OUT_WIDTH);
+    let corner = vec2u(pixel / $OUT_WIDTH % $OUT_HEIGHT, pixel % $OUT_WIDTH) * $STRIDE - $PADDING;
     var best = $V(-3e38);
     var choice = $V();
 {% for place in range(size * size) %}
     {
-        let at = corner + vec2u({{ place // size }}u, {{ place % size }}u);
-        if all(at < vec2u({{ height }}u, {{ width }}u)) {
-            let x = $x(((image * {{ height }}u + at.x) * {{ width }}u + at.y) * {{ channels }}u + i % {{ channels }}u);
-            choice = select(choice, $V({{ place }}.0), x > best);
+        const PLACE = {{ place }};
+        let at = corner + vec2u(PLACE / $SIZE, PLACE % $SIZE);
+        if all(at < vec2u($HEIGHT, $WIDTH)) {
+            let x = $x(((image * $HEIGHT + at.x) * $WIDTH + at.y) * $CHANNELS + i % $CHANNELS);
+            choice = select(choice, $V(PLACE), x > best);
             best = max(best, x);
         }
     }
@@ -22,43 +24,59 @@
 
 // The gradient where 2 x 2 windows tile the image. It scatters, so it can follow the store of `dy`.
 #elementwise unpool(dy, choice) -> dx
-    let window = i / {{ channels }}u;
-    let corner = (window / {{ out_width }}u * {{ 2 * width }}u + window % {{ out_width }}u * 2u) * {{ channels }}u + i % {{ channels }}u;
+    let window = i / $CHANNELS;
+    let top = (window / $OUT_WIDTH * (2 * $WIDTH) + window % $OUT_WIDTH * 2u) * $CHANNELS + i % $CHANNELS;
+    let bottom = top + $WIDTH * $CHANNELS;
     let dy = $dy(i);
     let choice = $choice(i);
-{% for place in range(4) %}
-    $store_dx(corner + {{ (place // 2 * width + place % 2) * channels }}u, select($V(), dy, choice == $V({{ place }}.0)));
-{% endfor %}
+    $store_dx(top, select($V(), dy, choice == $V(0.0)));
+    $store_dx(top + $CHANNELS, select($V(), dy, choice == $V(1.0)));
+    $store_dx(bottom, select($V(), dy, choice == $V(2.0)));
+    $store_dx(bottom + $CHANNELS, select($V(), dy, choice == $V(3.0)));
 
-// Gathers from each window that holds this pixel, so no two threads add to one element.
+// Gathers from each window that holds this pixel, so no two threads add to one element. There are up to OVERLAP each way.
 #formula max_pool_backward(*dy, *choice)
-    let pixel = i / {{ channels }}u;
-    let image = pixel / {{ height * width }}u;
-    let at = vec2u(pixel / {{ width }}u % {{ height }}u, pixel % {{ width }}u) + {{ padding }}u;
+    let pixel = i / $CHANNELS;
+    let image = pixel / ($HEIGHT * $WIDTH);
+    let at = vec2u(pixel / $WIDTH % $HEIGHT, pixel % $WIDTH) + $PADDING;
     var dx = $V();
-{% set overlap = (size + stride - 1) // stride %}
 {% for back in range(overlap * overlap) %}
     {
-        let window = at / {{ stride }}u - vec2u({{ back // overlap }}u, {{ back % overlap }}u);
-        let place = at - window * {{ stride }}u;
-        let inside = all(window < vec2u({{ out_height }}u, {{ out_width }}u)) && all(place < vec2u({{ size }}u));
-        let source = select(0u, (image * {{ out_height }}u + window.x) * {{ out_width }}u + window.y, inside) * {{ channels }}u + i % {{ channels }}u;
-        let mine = select(-1.0, f32(place.x * {{ size }}u + place.y), inside);
+        const BACK = {{ back }};
+        let window = at / $STRIDE - vec2u(BACK / $OVERLAP, BACK % $OVERLAP);
+        let place = at - window * $STRIDE;
+        let inside = all(window < vec2u($OUT_HEIGHT, $OUT_WIDTH)) && all(place < vec2u($SIZE));
+        let source = select(0u, (image * $OUT_HEIGHT + window.x) * $OUT_WIDTH + window.y, inside) * $CHANNELS + i % $CHANNELS;
+        let mine = select(-1.0, f32(place.x * $SIZE + place.y), inside);
         dx += select($V(), $dy(source), $choice(source) == $V(mine));
     }
 {% endfor %}
     return dx;
 
-// Padding counts as zero. Used on features only, so it has no gradient.
+// Padding counts as zero.
 #formula mean_pool(*x)
-    let pixel = i / {{ channels }}u;
-    let image = pixel / {{ out_height * out_width }}u;
-    let corner = vec2u(pixel / {{ out_width }}u % {{ out_height }}u, pixel % {{ out_width }}u) * {{ stride }}u - {{ padding }}u;
+    let pixel = i / $CHANNELS;
+    let image = pixel / ($OUT_HEIGHT * $OUT_WIDTH);
+    let corner = vec2u(pixel / $OUT_WIDTH % $OUT_HEIGHT, pixel % $OUT_WIDTH) * $STRIDE - $PADDING;
     var sum = $V();
-    for (var place = 0u; place < {{ size * size }}u; place++) {
-        let at = corner + vec2u(place / {{ size }}u, place % {{ size }}u);
-        if all(at < vec2u({{ height }}u, {{ width }}u)) {
-            sum += $x(((image * {{ height }}u + at.x) * {{ width }}u + at.y) * {{ channels }}u + i % {{ channels }}u);
+    for (var place = 0u; place < $SIZE * $SIZE; place++) {
+        let at = corner + vec2u(place / $SIZE, place % $SIZE);
+        if all(at < vec2u($HEIGHT, $WIDTH)) {
+            sum += $x(((image * $HEIGHT + at.x) * $WIDTH + at.y) * $CHANNELS + i % $CHANNELS);
         }
     }
-    return sum / {{ size * size }}.0;
+    return sum / f32($SIZE * $SIZE);
+
+// It gathers as max-pooling's gradient does, and takes an equal share from each window.
+#formula mean_pool_backward(*dy)
+    let pixel = i / $CHANNELS;
+    let image = pixel / ($HEIGHT * $WIDTH);
+    let at = vec2u(pixel / $WIDTH % $HEIGHT, pixel % $WIDTH) + $PADDING;
+    var sum = $V();
+    for (var back = 0u; back < $OVERLAP * $OVERLAP; back++) {
+        let window = at / $STRIDE - vec2u(back / $OVERLAP, back % $OVERLAP);
+        if all(window < vec2u($OUT_HEIGHT, $OUT_WIDTH)) && all(at - window * $STRIDE < vec2u($SIZE)) {
+            sum += $dy(((image * $OUT_HEIGHT + window.x) * $OUT_WIDTH + window.y) * $CHANNELS + i % $CHANNELS);
+        }
+    }
+    return sum / f32($SIZE * $SIZE);

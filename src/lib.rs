@@ -6,30 +6,41 @@
 //! ```
 //! use gvae::{gpu::{Gpu, Plan}, kernels::Target, tape::Tape};
 //!
-//! let gpu = Gpu::new()?;
-//! let mut tape = Tape::new(&Target::of(&gpu));
+//! let mut tape = Tape::new();
 //! let x = tape.input([3]);
 //! let y = tape.square(x);
 //! let dx = tape.gradients(y, &[x])[0];
 //!
-//! let mut plan = Plan::new(&gpu, tape.lower(&[dx], 1)?)?;
-//! plan.write(x, 0, &[1.0_f32, 2.0, 3.0]);
+//! let gpu = Gpu::new()?;
+//! let mut plan = Plan::new(&gpu, tape.lower(&Target::of(&gpu), &[dx], 1)?)?;
+//! plan.write(x, 0, &[1.0, 2.0, 3.0])?;
 //! plan.run(1)?;
-//! assert_eq!(plan.read::<f32>(dx, 0)?, [2.0, 4.0, 6.0]);
-//! # anyhow::Ok(())
+//! assert_eq!(plan.read(dx, 0)?, [2.0, 4.0, 6.0]);
+//! # Ok::<_, gvae::Error>(())
 //! ```
 //!
 //! [`nn`] adds layers, Adam and a training loop. The `detector` feature adds everything that
 //! reads images, and `cli` adds the `gvae` command. Each module uses only those declared before it.
+//!
+//! Whatever waits for the device has a twin whose name ends in `_async`, which a browser needs. Every
+//! failure is an [`Error`], whose [`ErrorKind`] says what can be done about it.
 #![warn(missing_docs)]
+// Much of the engine's private side is there for the features that are off.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
+mod error;
+
+mod reference;
+
+mod shader;
+
+pub mod tape;
 
 pub mod gpu;
 
-pub mod reference;
-
 pub mod kernels;
 
-pub mod tape;
+mod lower;
 
 pub mod nn;
 
@@ -37,7 +48,10 @@ pub mod nn;
 pub mod progress;
 
 #[cfg(feature = "detector")]
-pub mod files;
+mod files;
+
+#[cfg(feature = "detector")]
+mod onnx;
 
 #[cfg(feature = "detector")]
 pub mod verification;
@@ -55,16 +69,33 @@ pub mod methods;
 pub mod detector;
 
 #[cfg(feature = "detector")]
-pub mod concepts;
-
-#[cfg(feature = "detector")]
-pub mod experiment;
-
-#[cfg(feature = "detector")]
 pub mod check;
 
-#[cfg(feature = "detector")]
+#[cfg(feature = "cli")]
+mod concepts;
+
+#[cfg(feature = "cli")]
+mod experiment;
+
+#[cfg(feature = "cli")]
 pub mod bench;
 
-#[cfg(feature = "detector")]
-pub mod report;
+#[cfg(feature = "cli")]
+mod report;
+
+#[cfg(feature = "cli")]
+pub mod cli;
+
+// These tests reach past the public API, so they are part of the crate.
+#[cfg(all(test, feature = "cli"))]
+#[path = "../kernels-tests/mod.rs"]
+mod kernels_tests;
+
+#[cfg(all(test, feature = "cli"))]
+#[path = "../tests/internal/mod.rs"]
+mod internal_tests;
+
+#[cfg(test)]
+extern crate self as gvae;
+
+pub use error::{Error, ErrorKind, Result};

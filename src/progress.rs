@@ -1,6 +1,6 @@
 //! How long work reports on itself, and is told to stop.
 
-use anyhow::Result;
+use crate::error::Result;
 
 /// Watches long work. Every method may be left out.
 pub trait Progress {

@@ -4,12 +4,11 @@
    then the seconds, then a count in every fourth word. It is a kernel of its own, or is `hosted`
    in the store of the kernel that makes the tensor, whose tiles are then the parts. #}
 
-{# A workgroup takes one band of the rows and `lanes` adjacent columns, each `width` channels wide. #}
+{# A workgroup takes one band of the rows and LANES adjacent columns, each WIDTH channels wide. #}
 {% macro cells() %}
 #import tally
-#shared floats f32 {{ tiling.shared_floats }}
-const $ROWS = {{ tiling.rows }}u;
-const $STRIPES = {{ tiling.threads // tiling.lanes }}u;
+#shared floats f32 {{ shared_floats }}
+const $STRIPES = THREADS / $LANES;
 
 struct $Cell {
     band: u32,
@@ -23,29 +22,33 @@ struct $Cell {
 }
 
 fn $cell(group: u32, thread: u32) -> $Cell {
-    let band = group / {{ tiling.slabs }}u;
-    let stripe = thread / {{ tiling.lanes }}u;
-    let channel = (group % {{ tiling.slabs }}u * {{ tiling.lanes }}u + thread % {{ tiling.lanes }}u) * {{ tiling.width }}u;
+    let band = group / $SLABS;
+    let stripe = thread / $LANES;
+    let channel = (group % $SLABS * $LANES + thread % $LANES) * $WIDTH;
     let live = channel < $CHANNELS;
-    let end = select(0u, min((band + 1u) * {{ tiling.band_rows }}u, $ROWS), live);
-    return $Cell(band, stripe, select(0u, channel, live), band * {{ tiling.band_rows }}u + stripe, end, live && stripe == 0u);
+    let end = select(0u, min((band + 1u) * $BAND_ROWS, $ROWS), live);
+    return $Cell(band, stripe, select(0u, channel, live), band * $BAND_ROWS + stripe, end, live && stripe == 0u);
 }
 {% endmacro %}
 
-{% macro constants() %}
-const $CHANNELS = {{ tiling.channels }}u;
-const $SECONDS = {{ parts * tiling.channels }}u;
-const $COUNTS = {{ 2 * parts * tiling.channels }}u;
-
+{% macro own_lanes() %}
+// As many of a Tally's four columns as a thread takes.
 fn $own(lanes: vec4f) -> $V {
     return lanes{{ ".x" if width == 1 }};
 }
 {% endmacro %}
 
+{% macro tallies(moments) %}
+#import tally
+const $MOMENTS = {{ "true" if moments else "false" }};
+const $SECONDS = $PART_COUNT * $CHANNELS;
+const $COUNTS = 2 * $SECONDS;
+{{ own_lanes() }}
+{% endmacro %}
+
 {# The first stage. The caller returns the Tally of element `i`, whose value in `port` is `value`. #}
 {% macro first_stage(port, moments) %}
-#import tally
-{{ constants() }}
+{{ tallies(moments) }}
 var<private> $so_far: Tally;
 
 fn $one(i: u32, value: $V) -> Tally {
@@ -53,12 +56,12 @@ fn $one(i: u32, value: $V) -> Tally {
 }
 
 fn $take(i: u32, value: $V) {
-    $so_far = tally_join($so_far, $one(i, value), {{ moments }});
+    $so_far = tally_join($so_far, $one(i, value), $MOMENTS);
 }
 
 // Stores the workgroup's tally of a column as [part, channel], which is `at`, and starts afresh.
 fn $end(at: u32, live: bool, lanes: u32, thread: u32) {
-    let tally = tally_down($so_far, {{ moments }}, lanes, thread);
+    let tally = tally_down($so_far, $MOMENTS, lanes, thread);
     $so_far = Tally();
     if live && thread < lanes {
         $store_parts(at, $own(tally.first));
@@ -74,23 +77,23 @@ fn $main(group: u32, thread: u32) {
         let i = row * $CHANNELS + cell.channel;
         $take(i, ${{ port }}(i));
     }
-    $end(cell.band * $CHANNELS + cell.channel, cell.leads, {{ tiling.lanes }}u, thread);
+    $end(cell.band * $CHANNELS + cell.channel, cell.leads, $LANES, thread);
 }
 {% endif %}
 {% endmacro %}
 
 {# The start of a second stage. Defines $total(cell, thread). #}
 {% macro second_stage(moments) %}
-{{ constants() }}
+{{ tallies(moments) }}
 {{ cells() }}
 // The tally of a cell's whole column, which each workgroup joins for itself.
 fn $total(cell: $Cell, thread: u32) -> Tally {
     var tally = Tally();
-    for (var part = cell.stripe; part < {{ parts }}u; part += $STRIPES) {
+    for (var part = cell.stripe; part < $PART_COUNT; part += $STRIPES) {
         let at = part * $CHANNELS + cell.channel;
-        let count = {{ "vec4f($parts($COUNTS + 4u * part)).x" if moments == "true" else "0.0" }};
-        tally = tally_join(tally, Tally(count, vec4f($parts(at)), vec4f($parts($SECONDS + at))), {{ moments }});
+        let count = select(0.0, vec4f($parts($COUNTS + 4u * part)).x, $MOMENTS);
+        tally = tally_join(tally, Tally(count, vec4f($parts(at)), vec4f($parts($SECONDS + at))), $MOMENTS);
     }
-    return tally_down(tally, {{ moments }}, {{ tiling.lanes }}u, thread);
+    return tally_down(tally, $MOMENTS, $LANES, thread);
 }
 {% endmacro %}

@@ -2,6 +2,10 @@
 // Twin: src/reference/random.rs.
 #import special
 
+// The fields of `clock`, from which every key starts.
+const CLOCK_SEED = 0u;
+const CLOCK_STEP = 1u;
+
 fn cross_multiply(start: vec4u) -> vec4u {
     var v = start;
     v.x += v.y * v.w;

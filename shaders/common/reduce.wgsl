@@ -10,6 +10,7 @@ fn $across(value: f32, thread: u32) -> f32 {
 {% if lanes == 1 %}
     return value;
 {% elif subgroups and lanes == threads %}
+#enable subgroup_sums
     let mine = subgroup{{ "Min" if minimum else "Add" }}(value);
     workgroupBarrier();
     if subgroup_lane == 0u { floats[subgroup_index] = mine; }
@@ -18,10 +19,11 @@ fn $across(value: f32, thread: u32) -> f32 {
     for (var other = 1u; other < subgroup_count; other++) { all = $combine(all, floats[other]); }
     return all;
 {% else %}
-    let lane = thread % {{ lanes }}u;
+    const LANES = {{ lanes }}u;
+    let lane = thread % LANES;
     workgroupBarrier();
     floats[thread] = value;
-    for (var reach = {{ lanes // 2 }}u; reach > 0u; reach /= 2u) {
+    for (var reach = LANES / 2u; reach > 0u; reach /= 2u) {
         workgroupBarrier();
         if lane < reach { floats[thread] = $combine(floats[thread], floats[thread + reach]); }
     }

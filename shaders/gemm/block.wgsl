@@ -8,9 +8,9 @@
 {% if nearest %}
    {% for row in range(rows) %} var least{{ row }} = 3e38;{% endfor %}
 
-    let slot = tile.n / {{ tile_n * turns }}u * {{ across }}u + column;
+    let slot = tile.n / ($TILE_N * $TURNS) * {{ across }}u + column;
     // Only each row's minimum outlasts a tile of columns, so the distances are never stored.
-    for (var turn = 0u; turn < {{ turns }}u; turn++) {
+    for (var turn = 0u; turn < $TURNS; turn++) {
 {% endif %}
 {% for row in range(rows) %}
    {% for j in range(columns // 4) %} var c{{ row }}_{{ j }} = vec4f();{% endfor %}
@@ -33,10 +33,10 @@
 {% endif %}
 {% endfor %}
 {% if nearest %}
-    tile.n += {{ tile_n }}u;
+    tile.n += $TILE_N;
     }
 {% for row in range(rows) %}
-    if m + {{ row }}u < $M { $store_y1((m + {{ row }}u) * {{ minima }}u + slot, least{{ row }}); }
+    if m + {{ row }}u < $M { $store_y1((m + {{ row }}u) * $MINIMA + slot, least{{ row }}); }
 {% endfor %}
 {% endif %}
 {% endmacro %}

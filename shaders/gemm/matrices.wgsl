@@ -1,4 +1,5 @@
 #enable f16
+#enable subgroups
 #enable wgpu_cooperative_matrix
 {% import "gemm/staged" as staged %}
 {% set side = variant.side %}
@@ -19,10 +20,6 @@
 {% macro staged_at(operand, lines_along_k, index, step) -%}
 &halves[{{ operand.start + step * (1 if lines_along_k else operand.pitch) }}u + ({{ index }}) * {{ operand.pitch if lines_along_k else 1 }}u], {{ operand.pitch }}u
 {%- endmacro %}
-
-fn $results(at: u32) -> vec4f {
-    return vec4f(floats[at], floats[at + 1u], floats[at + 2u], floats[at + 3u]);
-}
 
 // The tensor-core form: f16 operands, rounded as they are staged, and f32 sums. Each subgroup holds rows x columns cooperative matrices.
 fn $main(group: u32, thread: u32) {
@@ -60,7 +57,7 @@ fn $main(group: u32, thread: u32) {
     coopStoreT(c{{ i }}_{{ j }}, &floats[mine], {{ results_pitch }}u);
     workgroupBarrier();
     if block.x < {{ down * side }}u {
-        $store_block(tile, tile.m + {{ i * down * side }}u + block.x, n{{ j }}{% for line in range(4) %}, $results(at + {{ line * results_pitch }}u){% endfor %});
+        $store_block(tile, tile.m + {{ i * down * side }}u + block.x, n{{ j }}{% for line in range(4) %}, $staged(at + {{ line * results_pitch }}u){% endfor %});
     }
 {% endfor %}
     $finish_column(tile, n{{ j }}, {{ results_pitch // 4 }}u, thread);

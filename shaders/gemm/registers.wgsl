@@ -8,12 +8,12 @@ fn $main(group: u32, thread: u32) {
     let column = 0u;
 {% call block.sums(variant.rows, variant.columns, 1) %}
     var walk = $walk(tile);
-    // With the test at its end, lavapipe need not mask each sum in each turn.
     loop {
 {% for i in range(variant.rows) %}
         let a{{ i }} = $kept($left(tile.layer, m + {{ i if left_along_k else i - i % 4 }}u, walk.k, {{ 0 if left_along_k else i % 4 }}u));
 {% endfor %}
 {% if variant.broadcast %}
+#enable subgroups
         // Each thread loads an eighth of b and passes it to the others.
 {% for turn in range((quads + 1) // 2) %}
         let share{{ turn }} = $kept($right(tile.layer, tile.n + {{ 8 * turn }}u + {{ "subgroup_lane, walk.k, 0u" if right_along_k else "subgroup_lane / 4u * 4u, walk.k, subgroup_lane % 4u" }}));

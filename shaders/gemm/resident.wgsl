@@ -32,9 +32,9 @@ fn $main(group: u32, thread: u32) {
        {% for row in range(variant.rows) %} least{{ row }} = min(least{{ row }}, c{{ row }} + bias);{% endfor %}
 
         n++;
-        if n == min(tile.n + {{ tile_n * turns }}u, $N) { break; }
+        if n == min(tile.n + ($TILE_N * $TURNS), $N) { break; }
     }
 {% for row in range(variant.rows) %}
-    if m + {{ row }}u < $M { $store_y1((m + {{ row }}u) * {{ minima }}u + tile.n / {{ tile_n * turns }}u, least{{ row }}); }
+    if m + {{ row }}u < $M { $store_y1((m + {{ row }}u) * $MINIMA + tile.n / ($TILE_N * $TURNS), least{{ row }}); }
 {% endfor %}
 }

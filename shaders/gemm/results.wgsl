@@ -3,7 +3,7 @@
 {% elif product == "nearest" %}
 // The least of four results, with their biases. Past the last column they repeat it.
 fn $least(n: u32, sums: vec4f) -> f32 {
-    let biased = sums + $bias4(min(n, $N - 4u));
+    let biased = sums + $bias4(min(n, $N - 4));
     return min(min(biased.x, biased.y), min(biased.z, biased.w));
 }
 {% else %}
@@ -19,18 +19,24 @@ fn $put_{{ port }}(row: u32, n: u32, values: vec4f) {
 }
 {% endfor %}
 
+// A weight gradient's rows are taps, which keep their order.
+fn $result_row(m: u32) -> u32 {
+    return select(m, $stored(m), $LEFT_ALONG_K);
+}
+
 // Stores the 4 x 4 block of results at (m, n).
 fn $store_block(tile: $Tile, m: u32, n: u32, c0: vec4f, c1: vec4f, c2: vec4f, c3: vec4f) {
-    if {{ "m >= $M" if m % tile_m else "false" }} || {{ "n >= $N" if n % tile_n else "false" }} { return; }
+    // Only a tile that does not divide the matrix can hang over its edge.
+    if select(false, m >= $M, $M % $TILE_M != 0) || select(false, n >= $N, $N % $TILE_N != 0) { return; }
 {% if product == "pooled" %}
-{% import "common/pool" as pool %}
-{{ pool.of_four("vec4f", "c0", "c1", "c2", "c3") }}
-    $put_y($stored(m / 4u), n, best);
-    $put_choice($stored(m / 4u), n, choice);
+#import pool
+    let pooled = pool_of_four(c0, c1, c2, c3);
+    $put_y($stored(m / 4u), n, pooled.best);
+    $put_choice($stored(m / 4u), n, pooled.choice);
 {% else %}
-    let copy = (tile.split * {{ stack }}u + tile.layer) * $M;
+    let copy = (tile.split * $STACK + tile.layer) * $M;
 {% for row in range(4) %}
-    {{ "if m + " ~ row ~ "u < $M" if m % 4 }} { $put_y(copy + {{ "$stored" if left_along_k }}(m + {{ row }}u), n, c{{ row }}); }
+    if $M % 4 == 0 || m + {{ row }}u < $M { $put_y(copy + $result_row(m + {{ row }}u), n, c{{ row }}); }
 {% endfor %}
 {% endif %}
 }
@@ -39,7 +45,7 @@ fn $store_block(tile: $Tile, m: u32, n: u32, c0: vec4f, c1: vec4f, c2: vec4f, c3
 #shared floats f32 {{ tally_floats * threads }}
 // Follows a thread's last block at column n. Every `lanes`-th thread has the same columns.
 fn $finish_column(tile: $Tile, n: u32, lanes: u32, thread: u32) {
-    $end_tally(tile.m / {{ tile_m }}u * $N + n, n < $N, lanes, thread);
+    $end_tally(tile.m / $TILE_M * $N + n, n < $N, lanes, thread);
 }
 {% endif %}
 {% endif %}

@@ -6,10 +6,6 @@
     "start": depth * left.pitch, "pitch": tile_n + (4 if right_along_k else 0)} %}
 #shared floats f32 {{ right.start + depth * right.pitch }}
 
-fn $staged(at: u32) -> vec4f {
-    return vec4f(floats[at], floats[at + 1u], floats[at + 2u], floats[at + 3u]);
-}
-
 // The f32 form for GPUs. Both operands are staged with a line for each k, so a step needs only
 // rows + columns registers. A thread's quads of columns alternate with its neighbours', which read adjacent words.
 fn $main(group: u32, thread: u32) {
@@ -20,10 +16,10 @@ fn $main(group: u32, thread: u32) {
 {% call block.sums(variant.rows, variant.columns, variant.across) %}
 {% call staged.over_slices([left, right], "floats", "f32") %}
         // It starts at 0, which the compiler cannot tell. Unrolled whole, the loop's loads would crowd the sums out of the registers.
-        for (var turn = walk.k >> 31u; turn < {{ depth // steps_in_turn }}u; turn++) {
+        for (var turn = walk.k >> 31u; turn < $DEPTH / $STEPS_IN_TURN; turn++) {
 {% for next in range(steps_in_turn) %}
         {
-            let step = turn * {{ steps_in_turn }}u + {{ next }}u;
+            let step = turn * $STEPS_IN_TURN + {{ next }}u;
 {% for i in range(variant.rows // 4) %}
             let a{{ i }} = $staged(step * {{ left.pitch }}u + row + {{ 4 * i }}u);
 {% endfor %}

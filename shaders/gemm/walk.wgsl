@@ -1,36 +1,48 @@
-{# The slices of the sum that a workgroup takes. Twin: src/kernels/gemm/padding.rs. #}
-// The slice that starts at `k`, and how many are left with it. They come in runs of `run`, with `gap` steps between the runs.
-struct $Walk { k: u32, remaining: u32, in_run: u32, run: u32, gap: u32 }
-
-fn $walk(tile: $Tile) -> $Walk {
-{% if grids %}
-    // The tile's rows cover a few pixels or taps, and only a box of the others can meet the image. Each line of it is a run.
-    let cells = vec2u(tile.m, min(tile.m + {{ tile_m }}u, $M) - 1u) / {{ grids.rows_in_cell }}u;
-    let lines = cells / {{ grids.cells_across }}u;
-    let ends = select(vec2u(0u, {{ grids.cells_across - 1 }}u), cells % {{ grids.cells_across }}u, lines.x == lines.y);
-    let low = vec2i(vec2u(lines.x, ends.x)) * {{ grids.cell_side }};
-    let high = vec2i(vec2u(lines.y, ends.y) + 1u) * {{ grids.cell_side }} - 1;
-    let last = vec2i({{ grids.sum[0] - 1 }}, {{ grids.sum[1] - 1 }});
-    let corner = vec2u(clamp({{ conv.padding }} - high, vec2i(), last));
-    let box = vec2u(clamp(vec2i({{ conv.padding + conv.height - 1 }}, {{ conv.padding + conv.width - 1 }}) - low, vec2i(), last)) + 1u - corner;
-    let run = box.y * {{ grids.steps_in_cell // depth }}u;
-    let slices = box.x * run;
-{% else %}
-    let slices = {{ (k + depth - 1) // depth }}u;
-{% endif %}
-    let longer = slices % {{ splits }}u;
-    let first = slices / {{ splits }}u * tile.split + min(tile.split, longer);
-    let count = slices / {{ splits }}u + u32(tile.split < longer);
-{% if grids %}
-    let line = ((corner.x + first / run) * {{ grids.sum[1] }}u + corner.y) * {{ grids.steps_in_cell }}u;
-    return $Walk(line + first % run * {{ depth }}u, count, first % run, run, ({{ grids.sum[1] }}u - box.y) * {{ grids.steps_in_cell }}u);
-{% else %}
-    return $Walk(first * {{ depth }}u, count, 0u, slices, 0u);
-{% endif %}
+// The slices of the sum that a workgroup takes. Twin: src/kernels/gemm/padding.rs.
+struct $Walk {
+    // Where this slice starts, and how many are left with it.
+    k: u32,
+    remaining: u32,
+    // They come in runs of `run` slices, with `gap` steps between the runs.
+    in_run: u32,
+    run: u32,
+    gap: u32,
 }
 
+// A tile's share of so many slices: its first, and their number.
+fn $share(tile: $Tile, slices: u32) -> vec2u {
+    let longer = slices % $SPLITS;
+    return vec2u(slices / $SPLITS * tile.split + min(tile.split, longer), slices / $SPLITS + u32(tile.split < longer));
+}
+
+{% if skips_padding %}
+// The tile's rows cover a few pixels or taps, and only a box of the others can meet the image. Each line of it is a run.
+fn $walk(tile: $Tile) -> $Walk {
+    let cells = vec2u(tile.m, min(tile.m + $TILE_M, $M) - 1u) / $ROWS_IN_CELL;
+    let lines = cells / $CELLS_IN_LINE;
+    let ends = select(vec2u(0u, $CELLS_IN_LINE - 1), cells % $CELLS_IN_LINE, lines.x == lines.y);
+    let low = vec2i(vec2u(lines.x, ends.x)) * $CELL_SIDE;
+    let high = vec2i(vec2u(lines.y, ends.y) + 1u) * $CELL_SIDE - 1;
+    const LAST = vec2i($SUM_HEIGHT - 1, $SUM_WIDTH - 1);
+    const FAR_EDGE = vec2i($PADDING + $HEIGHT - 1, $PADDING + $WIDTH - 1);
+    let corner = vec2u(clamp($PADDING - high, vec2i(), LAST));
+    let box = vec2u(clamp(FAR_EDGE - low, vec2i(), LAST)) + 1u - corner;
+    let run = box.y * ($STEPS_IN_CELL / $DEPTH);
+    let share = $share(tile, box.x * run);
+    let line = ((corner.x + share.x / run) * $SUM_WIDTH + corner.y) * $STEPS_IN_CELL;
+    let gap = ($SUM_WIDTH - box.y) * $STEPS_IN_CELL;
+    return $Walk(line + share.x % run * $DEPTH, share.y, share.x % run, run, gap);
+}
+{% else %}
+fn $walk(tile: $Tile) -> $Walk {
+    const SLICES = ($K + $DEPTH - 1) / $DEPTH;
+    let share = $share(tile, SLICES);
+    return $Walk(share.x * $DEPTH, share.y, 0u, SLICES, 0u);
+}
+{% endif %}
+
 fn $next(walk: $Walk) -> $Walk {
-    let run_ends = {{ "walk.in_run + 1u == walk.run" if grids else "false" }};
-    let stride = {{ depth }}u + select(0u, walk.gap, run_ends);
+    let run_ends = select(false, walk.in_run + 1u == walk.run, $SKIPS_PADDING);
+    let stride = $DEPTH + select(0u, walk.gap, run_ends);
     return $Walk(walk.k + stride, walk.remaining - 1u, select(walk.in_run + 1u, 0u, run_ends), walk.run, walk.gap);
 }

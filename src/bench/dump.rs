@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use anyhow::Result;
+use crate::error::Result;
 
 use crate::{files, gpu::Program};
 

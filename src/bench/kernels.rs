@@ -1,13 +1,15 @@
 //! Each kernel's time, against the ceilings of its adapter.
 
-use anyhow::Result;
+use crate::error::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{ProductBench, Workload, product::median_times};
 use crate::{
     gpu::{Clock, Gpu, Plan},
-    kernels::{Target, gemm::Gemm, shader},
+    kernels::Target,
     progress::Progress,
+    reference::product::Gemm,
+    shader::{Feature, shader},
     tape::{Tape, Tensor},
 };
 
@@ -54,11 +56,11 @@ pub struct KernelTimes {
 
 fn ceilings(gpu: &Gpu, target: &Target) -> Result<(Ceilings, Clock)> {
     let time = |len: usize, record: &dyn Fn(&mut Tape, Tensor) -> Tensor| {
-        let mut tape = Tape::new(target);
+        let mut tape = Tape::new();
         let x = tape.input([len]);
         let y = record(&mut tape, x);
-        let plan = Plan::new(gpu, tape.lower(&[y], 1)?)?;
-        plan.write(x, 0, &vec![0.5_f32; len]);
+        let plan = Plan::new(gpu, tape.lower(target, &[y], 1)?)?;
+        plan.write(x, 0, &vec![0.5; len])?;
         median_times(&plan)
     };
     let (chains, unrolled, turns, len) = (12, 16, 32, if target.capabilities.software { 1 << 19 } else { 1 << 22 });
@@ -75,8 +77,15 @@ fn ceilings(gpu: &Gpu, target: &Target) -> Result<(Ceilings, Clock)> {
     Ok((Ceilings { gflops, gbytes_per_s: 8.0 * words as f64 / copy.seconds[0] / 1e9 }, copy.clock))
 }
 
-/// Each kernel of a step that is not a matrix product: its description, whether it sums across subgroups, its time and its bytes.
-pub(super) fn other_kernels(gpu: &Gpu, target: &Target, workload: Workload) -> Result<Vec<(String, bool, f64, u64)>> {
+/// A kernel of a step that is not a matrix product.
+pub(super) struct Other {
+    pub description: String,
+    pub sums_across_subgroups: bool,
+    pub seconds: f64,
+    pub bytes: u64,
+}
+
+pub(super) fn other_kernels(gpu: &Gpu, target: &Target, workload: Workload) -> Result<Vec<Other>> {
     let trainer = workload.trainer(gpu, &Target { share_dispatches: false, ..target.clone() }, 1, 0)?;
     let timed = trainer
         .plan
@@ -86,8 +95,11 @@ pub(super) fn other_kernels(gpu: &Gpu, target: &Target, workload: Workload) -> R
         .zip(median_times(&trainer.plan)?.seconds)
         .filter(|(dispatch, _)| dispatch.flops == 0);
     Ok(timed
-        .map(|(dispatch, seconds)| {
-            (dispatch.details.concat(), dispatch.source.contains("subgroupAdd"), seconds, dispatch.bytes)
+        .map(|(dispatch, seconds)| Other {
+            description: dispatch.details.concat(),
+            sums_across_subgroups: dispatch.features.contains(&Feature::Subgroups),
+            seconds,
+            bytes: dispatch.bytes,
         })
         .collect())
 }
@@ -120,13 +132,15 @@ pub fn time_kernels(
         let usual = other_kernels(gpu, target, workload)?;
         let without = usual
             .iter()
-            .any(|kernel| kernel.1)
+            .any(|kernel| kernel.sums_across_subgroups)
             .then(|| other_kernels(gpu, &Target { subgroup_sums: false, ..target.clone() }, workload))
             .transpose()?;
-        for (index, (kernel, subgroups, seconds, bytes)) in usual.into_iter().enumerate() {
+        for (index, Other { description: kernel, sums_across_subgroups: subgroups, seconds, bytes }) in
+            usual.into_iter().enumerate()
+        {
             add(kernel.clone(), String::from(if subgroups { "subgroups" } else { "" }), true, seconds, [0, bytes]);
             if let Some(without) = without.as_ref().filter(|_| subgroups) {
-                add(kernel, String::from("tree"), false, without[index].2, [0, bytes]);
+                add(kernel, String::from("tree"), false, without[index].seconds, [0, bytes]);
             }
         }
     }

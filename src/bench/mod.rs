@@ -2,14 +2,16 @@
 
 mod dump;
 mod kernels;
+mod ladder;
 mod precision;
 mod product;
 mod step;
 mod tune;
 
-pub use dump::dump;
-pub use kernels::{Ceilings, KernelTime, KernelTimes, time_kernels};
-pub use precision::f16_pays;
-pub use product::ProductBench;
-pub use step::{StepTime, Workload, time_step, trace};
-pub use tune::{Tuning, tune};
+pub(crate) use dump::dump;
+pub(crate) use kernels::{KernelTimes, time_kernels};
+pub use ladder::ladder;
+pub(crate) use precision::f16_pays;
+pub(crate) use product::ProductBench;
+pub(crate) use step::{Workload, time_step, trace};
+pub(crate) use tune::{Tuning, tune};

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use anyhow::Result;
+use crate::error::Result;
 
 use super::{Workload, time_step};
 use crate::{
@@ -26,7 +26,7 @@ pub fn f16_pays(gpu: &Gpu, target: &Target, workload: Workload, progress: &dyn P
     }
     let single = half.with_precision(Precision::F32)?;
     let time = |target: &Target| {
-        anyhow::Ok(
+        Result::<_>::Ok(
             time_step(gpu, &mut workload.trainer(gpu, target, 1, 0)?, target.precision, Instant::now(), None)?.step_ms,
         )
     };
@@ -39,7 +39,7 @@ pub fn f16_pays(gpu: &Gpu, target: &Target, workload: Workload, progress: &dyn P
     let [training, test] = Folders::of_sample(folder.path())?;
     let auc = |target: Target| {
         let mut session = Session::with_target(gpu, target, progress);
-        anyhow::Ok(
+        Result::<_>::Ok(
             Detector::train(&mut session, &training, &Options::default())?.evaluate(&session, &test)?.metrics.auc,
         )
     };

@@ -1,18 +1,18 @@
 //! One matrix product on its own: verified, then timed.
 
-use anyhow::{Context, Result};
+use crate::error::{Context, Result};
 use rand::RngExt;
 
 use crate::{
-    check::compare,
     gpu::{Gpu, Plan, Timings},
-    kernels::{
-        Target,
-        gemm::{Gemm, Product, Variant},
-    },
+    kernels::{Target, gemm::Variant},
     nn::rng,
-    reference::{conv::Conv, pool::Window},
+    reference::{
+        conv::Conv,
+        product::{Gemm, Product},
+    },
     tape::Tape,
+    verification::compare,
 };
 
 /// The median time of each dispatch, after one run to warm up.
@@ -65,22 +65,19 @@ impl ProductBench {
         let two = Gemm::new(Conv { batch: 2, ..conv }, gemm.product);
         let expected = match gemm.product {
             Product::WeightGradient => Conv { outputs: 1, ..conv }.weight_gradient(&wide(x), &mixed(b, conv.outputs)),
-            Product::Pooled => {
-                Window::HALVE.max(&two.reference(&ends(x, conv.batch), &wide(b)), two.conv.output())[0].clone()
-            }
-            _ => two.reference(&ends(x, conv.batch), &wide(b)),
+            _ => two.results(&[&ends(x, conv.batch), &wide(b)]).remove(0),
         };
         Self { gemm, operands, expected }
     }
 
     /// Runs a variant once, and returns its plan if its result is right.
     pub fn verify(&self, gpu: &Gpu, target: &Target, variant: Variant) -> Result<Plan> {
-        let (conv, mut tape) = (self.gemm.conv, Tape::new(&Target { forced: Some(variant), ..target.clone() }));
+        let (conv, mut tape) = (self.gemm.conv, Tape::new());
         let [x, b] = self.operands.each_ref().map(|operand| tape.input([operand.len()]));
-        let y = tape.product(self.gemm, x, b);
-        let mut plan = Plan::new(gpu, tape.lower(&[y], 1)?)?;
-        plan.write(x, 0, &self.operands[0]);
-        plan.write(b, 0, &self.operands[1]);
+        let y = tape.product(self.gemm, x, b)[0];
+        let mut plan = Plan::new(gpu, tape.lower(&Target { forced: Some(variant), ..target.clone() }, &[y], 1)?)?;
+        plan.write(x, 0, &self.operands[0])?;
+        plan.write(b, 0, &self.operands[1])?;
         plan.poison();
         plan.run(1)?;
         let result: Vec<f32> = plan.read(y, 0)?;

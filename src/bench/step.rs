@@ -2,16 +2,17 @@
 
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use crate::error::{Result, ensure};
 use rand::RngExt;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::{
     gpu::{Dispatch, Gpu, Plan},
-    kernels::{Precision, Target, gemm::Gemm},
+    kernels::{Precision, Target},
     methods::{Architecture, Model},
-    nn::{Depth, Feed, FeedShape, Mode, Network, Schedule, Site, Trainer, Weights, rng},
+    nn::{Depth, Feed, FeedShape, Mode, Network, PackedSpot, Rows, Schedule, Trainer, Weights, rng},
+    reference::product::Gemm,
     tape::Tensor,
 };
 
@@ -41,21 +42,21 @@ impl Workload {
 
     fn feed_shape(&self) -> FeedShape {
         let Architecture { side, channels, .. } = self.architecture;
-        let sites = ((64 << 20) / (side * side * channels)).clamp(4, 4096);
+        let spots = ((64 << 20) / (side * side * channels)).clamp(4, 4096);
         FeedShape {
             batch: self.batch,
             side,
             channels,
             depth: Depth::U8,
-            bytes: sites * side * side * channels,
-            sites,
+            bytes: spots * side * side * channels,
+            spots,
             jitter: 0,
         }
     }
 
     /// The network, its feed, the weights of Eq. 7, and the loss.
-    pub fn record(&self, target: &Target) -> (Network, Feed, Tensor, Tensor) {
-        let mut network = Network::new(target, Mode::Training);
+    pub fn record(&self) -> (Network, Feed, Tensor, Tensor) {
+        let mut network = Network::new(Mode::Training);
         let (feed, weights) = (Feed::record(&mut network, self.feed_shape()), network.input([2]));
         let model = Model { image_weight: 0.1, ..Model::ss_gvae(self.architecture) };
         let loss = model.loss(&mut network, feed.windows, feed.labels, weights).total;
@@ -63,28 +64,29 @@ impl Workload {
     }
 
     /// The matrix products that its step runs.
-    pub fn products(&self, target: &Target) -> Vec<Gemm> {
-        let (mut network, _, _, loss) = self.record(target);
+    pub fn products(&self, target: &Target) -> Result<Vec<Gemm>> {
+        let (mut network, _, _, loss) = self.record();
         let parameters = network.parameters();
         let gradients = network.gradients(loss, &parameters);
-        network.products(&gradients)
+        network.products(target, &gradients)
     }
 
     /// The step for `models` models, ready to run on random images.
     pub fn trainer(&self, gpu: &Gpu, target: &Target, models: usize, seed: u64) -> Result<Trainer> {
-        let ((network, feed, weights, loss), shape) = (self.record(target), self.feed_shape());
-        let trainer = Trainer::new(gpu, network, loss, models)?;
+        let ((network, feed, weights, loss), shape) = (self.record(), self.feed_shape());
+        let mut trainer = Trainer::new(gpu, target, network, loss, models)?;
         let mut pixels = vec![0_u8; shape.bytes];
         rng(seed, "pixels").fill(&mut pixels[..]);
-        trainer.plan.write(feed.pixels, 0, &pixels);
-        let site = |image| Site::new(image * (shape.bytes / shape.sites), [shape.side; 2], [shape.side / 2; 2]);
-        let sites: Vec<_> = (0..shape.sites).map(site).collect();
+        trainer.plan.write_start(feed.pixels, 0, &pixels)?;
+        let spot = |image| PackedSpot::new(image * (shape.bytes / shape.spots), [shape.side; 2], [shape.side / 2; 2]);
+        let spots: Vec<_> = (0..shape.spots).map(spot).collect();
+        let (inliers, outliers) = spots.split_at(shape.spots * 3 / 4);
         let schedule = Schedule { warm_up_steps: 0, final_share: 1.0, ..Schedule::cosine(1e-3, 1) };
         for model in 0..models {
-            feed.assign(&trainer.plan, model, sites.split_at(shape.sites * 3 / 4).into(), [0, self.batch / 4]);
-            trainer.plan.write(weights, model, &[0.8_f32, 0.2]);
+            feed.assign(&trainer.plan, model, inliers, outliers, Rows { synthetic: 0, outliers: self.batch / 4 })?;
+            trainer.plan.write(weights, model, &[0.8, 0.2])?;
             trainer.initialise(model, seed.wrapping_add(model as u64), &Weights::new())?;
-            trainer.begin(model, schedule, |_, _| true);
+            trainer.begin(model, schedule, |_, _| true)?;
         }
         Ok(trainer)
     }
@@ -135,10 +137,16 @@ pub fn time_step(
     let mut rounds = (0..=ROUNDS).map(|_| round(steps)).collect::<Result<Vec<_>>>()?.split_off(1);
     rounds.sort_by(f64::total_cmp);
     let counts = trainer.counts(0)?;
-    ensure!(counts.elapsed > 0, "the device counted no step, so it is not running the shaders");
+    ensure!(counts.elapsed > 0, WrongResult, "the device counted no step, so it is not running the shaders");
     let loss = trainer.losses(0, counts.elapsed - 1..counts.elapsed)?[0];
     // A skipped step does less work, so it must not count as a fast one.
-    ensure!(loss.is_finite() && counts.skipped == 0, "{} of {} steps were not finite", counts.skipped, counts.elapsed);
+    ensure!(
+        loss.is_finite() && counts.skipped == 0,
+        WrongResult,
+        "{} of {} steps were not finite",
+        counts.skipped,
+        counts.elapsed
+    );
     let program = trainer.plan.program();
     Ok(StepTime {
         step_ms: 1e3 * rounds[ROUNDS / 2],

@@ -2,18 +2,16 @@
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
-use anyhow::{Context, Result};
+use crate::error::{Context, Result, error};
 use serde::{Deserialize, Serialize};
 
 use super::{ProductBench, Workload, kernels::other_kernels};
 use crate::{
     files,
     gpu::Gpu,
-    kernels::{
-        Precision, Target,
-        gemm::{Gemm, Variant},
-    },
+    kernels::{Precision, Target, gemm::Variant},
     progress::Progress,
+    reference::product::Gemm,
 };
 
 /// A variant has to be this much faster to replace the default, or noise would decide.
@@ -39,13 +37,12 @@ impl Tuning {
     /// The stored one, if there is one.
     pub fn load(gpu: &Gpu) -> Result<Option<Self>> {
         let Some(path) = Self::path(gpu).ok().filter(|path| path.exists()) else { return Ok(None) };
-        let read = || anyhow::Ok(serde_json::from_slice(&std::fs::read(&path)?)?);
-        read().with_context(|| format!("cannot read {}; delete it, or run `gvae tune`", path.display()))
+        files::read_json(&path).context("delete the tuning, or run `gvae tune`")
     }
 
     /// Stores it.
     pub fn save(&self, gpu: &Gpu) -> Result<()> {
-        files::replace(&Self::path(gpu)?, serde_json::to_vec_pretty(self)?)
+        files::replace_json(&Self::path(gpu)?, self)
     }
 
     /// The target with these choices.
@@ -80,12 +77,12 @@ pub fn tune(
                     best = Some((seconds, variant))
                 }
                 Ok(_) => {}
-                Err(error) => progress.note(&format!("{error:#}")),
+                Err(error) => progress.note(&format!("{error}")),
             }
         }
         tuning.variants.insert(
             gemm.tuning_key(precision),
-            best.with_context(|| format!("no variant works for {}", gemm.key()))?.1,
+            best.ok_or_else(|| error!(WrongResult, "no variant works for {}", gemm.key()))?.1,
         );
         progress.advance(index + 1)?;
     }
@@ -95,8 +92,8 @@ pub fn tune(
         tuning.tree_sums = with
             .iter()
             .zip(without)
-            .filter(|(with, _)| with.1)
-            .map(|(with, without)| MARGIN * with.2 - without.2)
+            .filter(|(with, _)| with.sums_across_subgroups)
+            .map(|(with, without)| MARGIN * with.seconds - without.seconds)
             .sum::<f64>()
             > 0.0;
     }

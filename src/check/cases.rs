@@ -9,21 +9,22 @@ use crate::{
     reference::{conv::Conv, loss::OutlierPenalty, pool::Window},
     stats::mean_shift,
     tape::Tensor,
-    verification::probes::{adam, feed},
+    verification::{
+        Record,
+        probes::{adam, feed, least_of_dense},
+    },
 };
 
 /// How many of the first [`CASES`] are made of matrix products.
-pub const PRODUCT_CASES: usize = 5;
+pub const PRODUCT_CASES: usize = 6;
 /// Those whose convolutions keep an image's size.
-pub const SAME_SIZE_CASES: std::ops::Range<usize> = 2..6;
-
-/// Records a case, and returns its outputs.
-pub type Record = fn(&mut Case) -> Vec<Tensor>;
+pub const SAME_SIZE_CASES: std::ops::Range<usize> = 3..7;
 
 /// Every operation, by name. The gradient is taken of a case's first output.
 pub const CASES: &[(&str, Record)] = &[
     ("convolution", any_convolution),
     ("dense", dense),
+    ("products of two activations", activations),
     ("convolution of many small images", batched_convolution),
     ("convolution and pooling", pooled_convolution),
     ("upsampling and convolution", upsampled_convolution),
@@ -34,7 +35,7 @@ pub const CASES: &[(&str, Record)] = &[
     ("batch norm", batch_norm),
     ("running norm", running_norm),
     ("arithmetic", arithmetic),
-    ("layout", layout),
+    ("rearranging", rearranging),
     ("quarter turns", quarter_turns),
     ("reductions", reductions),
     ("lgamma and digamma", special_functions),
@@ -86,6 +87,15 @@ fn dense(case: &mut Case) -> Vec<Tensor> {
     vec![case.network.add_bias(y, bias)]
 }
 
+/// Attention's two products, without the softmax between them. Their gradients take the third transposition.
+fn activations(case: &mut Case) -> Vec<Tensor> {
+    let [batch, heads, queries, keys, width] =
+        [case.size(1..=3), case.size(1..=2), case.size(1..=40), case.channels(), case.channels()];
+    let [q, k, v] = [queries, keys, keys].map(|rows| case.exact([batch, heads, rows, width]));
+    let scores = case.network.matmul_transposed(q, k);
+    vec![case.network.matmul(scores, v), scores]
+}
+
 /// Its batch and its channels are whole slices of a sum, so each of its products can skip padding.
 fn batched_convolution(case: &mut Case) -> Vec<Tensor> {
     let (height, width, radius) = (case.size(2..=5), case.size(2..=5), case.size(1..=2));
@@ -119,7 +129,7 @@ fn normalised_convolutions(case: &mut Case) -> Vec<Tensor> {
 fn nearest_point(case: &mut Case) -> Vec<Tensor> {
     let (rows, width, points) = (case.size(1..=700), case.channels(), 4 * case.size(1..=300));
     let [x, w, bias] = [[rows, width], [width, points], [1, points]].map(|shape| case.constant(shape, Case::fraction));
-    vec![case.network.least_of_dense(x, w, bias)]
+    vec![least_of_dense(case, x, w, bias)]
 }
 
 fn pooled_convolution(case: &mut Case) -> Vec<Tensor> {
@@ -150,7 +160,7 @@ fn pooling(case: &mut Case) -> Vec<Tensor> {
 
 fn mean_pooling(case: &mut Case) -> Vec<Tensor> {
     let (shape, window) = (images(case, 3), window(case));
-    let x = case.constant(shape, eighths);
+    let x = case.input(shape, eighths);
     vec![case.network.mean_pool(x, window)]
 }
 
@@ -163,8 +173,8 @@ fn batch_norm(case: &mut Case) -> Vec<Tensor> {
 
 fn running_norm(case: &mut Case) -> Vec<Tensor> {
     let shape = images(case, 1);
-    let x = case.constant(shape, eighths);
-    let [affine, running] = [(); 2].map(|()| case.constant([2, shape[3]], |rng, _| rng.random()));
+    let (x, affine) = (case.input(shape, eighths), case.uniform([2, shape[3]], -1.0..1.0));
+    let running = case.constant([2, shape[3]], |rng, _| rng.random());
     vec![case.network.running_norm(x, affine, running)]
 }
 
@@ -174,10 +184,12 @@ fn arithmetic(case: &mut Case) -> Vec<Tensor> {
     let (sum, difference) = (tape.add(a, b), tape.subtract(a, b));
     let (square, bent) = (tape.square(sum), tape.leaky_relu(difference, 0.1));
     let product = tape.multiply(square, bent);
-    vec![tape.affine(product, -1.5, 0.25), bent, tape.power(square, 0.5)]
+    let positive = tape.affine(square, 1.0, 0.5);
+    let (scaled, root) = (tape.affine(product, -1.5, 0.25), tape.power(positive, 0.5));
+    vec![tape.add(scaled, root), bent, tape.power(square, 0.5)]
 }
 
-fn layout(case: &mut Case) -> Vec<Tensor> {
+fn rearranging(case: &mut Case) -> Vec<Tensor> {
     let shape @ [batch, height, width, channels] = images(case, 1);
     let (other, start) = (case.channels(), case.size(0..=channels - 1));
     let (a, b) = (case.uniform(shape, -1.0..1.0), case.uniform([batch, height, width, other], -1.0..1.0));
@@ -185,7 +197,7 @@ fn layout(case: &mut Case) -> Vec<Tensor> {
     let joined = tape.concatenate(a, b);
     let cut = tape.columns(joined, start..channels + other);
     let turned = tape.transpose(cut, [height, width, cut.channels()], [batch, width, height, cut.channels()]);
-    let twice = tape.tile(turned, turned.shape.with(0, 2 * batch));
+    let twice = tape.tile(turned, turned.shape.with_batch(2 * batch));
     let spread = tape.spread(twice, twice.shape.with_channels(4 * twice.channels()));
     vec![tape.first_rows(spread, batch + 1)]
 }
@@ -199,9 +211,10 @@ fn quarter_turns(case: &mut Case) -> Vec<Tensor> {
 fn reductions(case: &mut Case) -> Vec<Tensor> {
     let (long, short) = ([case.size(1..=3), 3500 * case.channels()], [case.size(1..=900), case.channels()]);
     let ([long, short], tape) = ([long, short].map(|shape| case.uniform(shape, -0.5..1.0)), &mut case.network);
-    let (norms, mean) = (tape.squared_norms(long), tape.mean(short));
+    let (norms, sums) = (tape.squared_norms(long), tape.sum_columns(short));
+    let mean = tape.mean(sums);
     let shifted = tape.add_bias(norms.reshape([norms.len(), 1]), mean);
-    vec![shifted, tape.sum_rows(short), tape.min_rows(short), tape.min_rows(long), tape.sum_columns(short)]
+    vec![shifted, tape.sum_rows(short), tape.min_rows(short), tape.min_rows(long), sums]
 }
 
 fn gamma_shapes(case: &mut Case) -> Tensor {

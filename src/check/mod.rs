@@ -3,16 +3,19 @@
 mod cases;
 
 use cases::SAME_SIZE_CASES;
-pub use cases::{CASES, PRODUCT_CASES, Record, convolution};
+#[cfg(test)]
+pub(crate) use cases::convolution;
+pub(crate) use cases::{CASES, PRODUCT_CASES};
 
-pub use crate::verification::{Build, Case, Recorded, compare, oracle, tolerance, verify};
+use crate::verification::Record;
+pub use crate::verification::{Build, Case, Recorded, verify};
 use crate::{
     gpu::{Capabilities, Family, Limits},
     kernels::{Precision, Target, Use, gemm::Variant},
 };
 
 /// The ways to lower a tape for an adapter, which between them take every path but those of [`product_checks`].
-pub fn targets(own: &Target) -> Vec<(&'static str, Target)> {
+pub(crate) fn targets(own: &Target) -> Vec<(&'static str, Target)> {
     let software = own.capabilities.software;
     let plain = Capabilities { subgroup_sizes: None, limits: Limits::WEBGPU, ..own.capabilities };
     let narrow = Capabilities { limits: Limits { groups: 40, submit_work: 1_000_000, ..Limits::WEBGPU }, ..plain };
@@ -25,7 +28,7 @@ pub fn targets(own: &Target) -> Vec<(&'static str, Target)> {
 }
 
 /// One case on one target.
-pub struct Check {
+pub(crate) struct Check {
     /// Names both.
     pub name: String,
     /// How the case is lowered.
@@ -40,7 +43,7 @@ fn check(way: &str, target: Target, &(case, record): &(&str, Record)) -> Check {
 
 /// The paths that small shapes would never be given: Winograd's convolution, skipped padding, and
 /// each variant that suits the adapter, or with `all` each that it can run. The seed picks a variant's case.
-pub fn product_checks(own: &Target, all: bool, seed: u64) -> Vec<Check> {
+pub(crate) fn product_checks(own: &Target, all: bool, seed: u64) -> Vec<Check> {
     let skipping = Target { winograd: Use::Never, skip_padding: Use::Always, ..own.clone() };
     let winograd = CASES[SAME_SIZE_CASES]
         .iter()
@@ -58,7 +61,7 @@ pub fn product_checks(own: &Target, all: bool, seed: u64) -> Vec<Check> {
 }
 
 /// What `gvae check` runs: every case in the adapter's own forms, or with `all` in every form.
-pub fn checks(own: &Target, all: bool, seed: u64) -> Vec<Check> {
+pub(crate) fn checks(own: &Target, all: bool, seed: u64) -> Vec<Check> {
     let targets = targets(own).into_iter().take(if all { usize::MAX } else { 1 });
     let cases = targets.flat_map(|(way, target)| CASES.iter().map(move |case| check(way, target.clone(), case)));
     cases.chain(product_checks(own, all, seed)).collect()

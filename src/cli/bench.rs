@@ -1,20 +1,20 @@
 use std::{path::PathBuf, time::Instant};
 
-use anyhow::{Context as _, Result};
-use clap::{Args, Subcommand};
-use gvae::{
+use crate::error::{ErrorKind, Result, WithKind};
+use crate::{
     bench::{self, KernelTimes, Workload},
     data::Preprocessing,
-    detector::Options,
+    detector::{Options, Pretrained},
     files,
     gpu::Plan,
-    kernels::{Target, gemm::Gemm},
-    methods::{Pretrained, Session},
-    reference::conv::Conv,
+    kernels::Target,
+    methods::Session,
+    reference::{conv::Conv, product::Gemm},
     report,
 };
+use clap::{Args, Subcommand};
 
-use crate::{
+use super::{
     context::Context,
     terminal::{print, print_json},
     values::{convolution, image_shape, within, workload},
@@ -73,14 +73,14 @@ pub struct Shapes {
 
 impl Shapes {
     /// The products of these shapes and of `workloads`, each once.
-    pub fn products(&self, workloads: &[Workload], target: &Target) -> Vec<Gemm> {
-        let all = self
-            .shape
-            .iter()
-            .flat_map(Gemm::directions)
-            .chain(workloads.iter().flat_map(|workload| workload.products(target)));
+    pub fn products(&self, workloads: &[Workload], target: &Target) -> Result<Vec<Gemm>> {
+        let mut all = Vec::from_iter(self.shape.iter().flat_map(Gemm::directions));
+        for workload in workloads {
+            all.extend(workload.products(target)?);
+        }
         let mut seen = std::collections::HashSet::new();
-        all.filter(|gemm| seen.insert(gemm.key())).collect()
+        all.retain(|gemm| seen.insert(gemm.key()));
+        Ok(all)
     }
 }
 
@@ -125,12 +125,15 @@ pub struct Detector {
 impl Detector {
     fn run(self, context: &Context) -> Result<()> {
         let (gpu, [height, width, channels]) = (context.gpu()?, self.images);
-        let options = Options { pretrained: self.pretrained.then(Pretrained::default), ..Options::default() };
+        let options = Options {
+            pretrained: self.pretrained.then(|| Pretrained::without_weights("resnet18")).transpose()?,
+            ..Options::default()
+        };
         let design = options.design(Preprocessing { channels, white: None, resize: options.resize([height, width]) });
-        design.validate()?;
+        design.check().with_kind(ErrorKind::Usage)?;
         let session = Session::with_target(&gpu, context.unverified_target(&gpu)?, &context.terminal);
         for (name, program) in design.programs(&session, &options)? {
-            self.dump.iter().try_for_each(|folder| bench::dump(&program, &folder.join(name)))?;
+            self.dump.iter().try_for_each(|folder| bench::dump(&program, &folder.join(&name)))?;
             print(format_args!("{name}\n{}", Plan::new(&gpu, program)?.program()))?;
         }
         Ok(())
@@ -174,19 +177,14 @@ impl Step {
 impl Kernels {
     fn run(self, context: &Context) -> Result<()> {
         self.roofline.iter().try_for_each(|path| files::check_output(path))?;
-        let read = |path: &PathBuf| anyhow::Ok(serde_json::from_slice::<KernelTimes>(&std::fs::read(path)?)?);
-        let saved = self
-            .compare
-            .as_ref()
-            .map(|path| read(path).with_context(|| format!("cannot read {}", path.display())))
-            .transpose()?;
+        let saved: Option<KernelTimes> = self.compare.as_deref().map(files::read_json).transpose()?;
         let (gpu, workload) =
             (context.gpu()?, self.workload.or(self.shapes.shape.is_empty().then_some(Workload::PAPER)));
         let target = context.target(&gpu)?;
         let times = bench::time_kernels(
             &gpu,
             &target,
-            &self.shapes.products(workload.as_slice(), &target),
+            &self.shapes.products(workload.as_slice(), &target)?,
             workload,
             self.shapes.variants,
             &context.terminal,

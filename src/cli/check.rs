@@ -1,8 +1,8 @@
-use anyhow::{Result, ensure};
+use crate::error::{Result, ensure};
+use crate::{check, progress::Progress};
 use clap::Args;
-use gvae::{check, progress::Progress};
 
-use crate::{context::Context, terminal::print};
+use super::{context::Context, terminal::print};
 
 /// Runs every kernel on this adapter against the f64 reference, on shapes that --seed picks.
 #[derive(Args)]
@@ -23,14 +23,14 @@ impl Check {
             if let Err(error) =
                 check::verify(&gpu, target, context.seed.wrapping_mul(1000).wrapping_add(index as u64), record)
             {
-                terminal.note(&format!("FAILED: {name}: {error:#}"));
+                terminal.note(&format!("FAILED: {name}: {error}"));
                 failed += 1;
             }
             terminal.advance(index + 1)?;
         }
         terminal.clear();
         print(format_args!("{} of {} checks agree with the reference", checks.len() - failed, checks.len()))?;
-        ensure!(failed == 0, "this adapter gives wrong results; do not train on it");
+        ensure!(failed == 0, WrongResult, "this adapter gives wrong results; do not train on it");
         Ok(())
     }
 }

@@ -1,8 +1,7 @@
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
-use clap::{Args, Subcommand, ValueEnum};
-use gvae::{
+use crate::error::{Result, ensure};
+use crate::{
     concepts::{self, Concepts, Embedder, Embedding, Examples, Finder, Options, Study},
     data::find_images,
     files::{self, path_field},
@@ -12,8 +11,9 @@ use gvae::{
     report::concepts::{Space, study_page},
     stats::ascending,
 };
+use clap::{Args, Subcommand, ValueEnum};
 
-use crate::{
+use super::{
     context::{Context, Features},
     terminal::{print, print_row},
     values::within,
@@ -144,7 +144,7 @@ impl Fitting {
         let fitted = context.checkpointed(gpu, out, resume, |session| {
             Concepts::fit(session, paths, &options).and_then(|fitted| fitted.0.save(out).map(|()| fitted))
         })?;
-        context.terminal.note(&crate::info::spectrum(&fitted.0));
+        context.terminal.note(&super::info::spectrum(&fitted.0));
         Ok(fitted)
     }
 }
@@ -164,11 +164,15 @@ impl Clusters {
         self.page.iter().try_for_each(|page| files::check_output(page))?;
         let (embedder, paths, gpu) =
             (Embedder::load(&collection.model)?, find_images(&collection.folder)?, context.gpu()?);
-        ensure!(!self.only_abnormal || matches!(embedder, Embedder::Detector(_)), "--only-abnormal needs a detector");
+        ensure!(
+            !self.only_abnormal || matches!(embedder, Embedder::Detector(_)),
+            Usage,
+            "--only-abnormal needs a detector"
+        );
         let session = context.session(&gpu)?;
         let (paths, embedding) =
             embedder.embed(&session, &paths, self.only_abnormal, &mut |error| terminal.broken(&error))?;
-        ensure!(!paths.is_empty(), "no image is left to cluster");
+        ensure!(!paths.is_empty(), Data, "no image is left to cluster");
         let (clusters, bandwidth) = concepts::cluster(&session, collection.points(&embedding), collection.bandwidth)?;
         terminal.clear();
         terminal.note(&format!("{} clusters at bandwidth {bandwidth}", clusters.centres.shape[0]));
@@ -181,7 +185,7 @@ impl Clusters {
             preprocessing: embedder.preprocessing(),
         };
         self.page.iter().try_for_each(|page| files::replace(page, space.page()?))?;
-        crate::embed::print_points(&paths, Some(&clusters.labels), &embedding.latent)?;
+        super::embed::print_points(&paths, Some(&clusters.labels), &embedding.latent)?;
         terminal.verdict()
     }
 }
@@ -247,7 +251,7 @@ fn study(context: &Context, folder: &Path, out: &Path, model: Option<PathBuf>, f
     };
     files::replace(&out.join("space.html"), space.page()?)?;
     files::replace(&out.join("study.html"), study_page(&concepts, &study)?)?;
-    files::replace(&out.join("study.json"), serde_json::to_vec_pretty(&study)?)?;
+    files::replace_json(&out.join("study.json"), &study)?;
     terminal.clear();
     terminal.note(&format!("saved study.html, study.json and space.html in {}", out.display()));
     for column in study.learning.iter().filter(|column| column.bandwidth == 1.0) {

@@ -2,19 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use clap::Args;
-use gvae::{
+use crate::error::Result;
+use crate::{
     bench::Tuning,
     data::find_images,
-    gpu::{Adapter, Checks, Family, Gpu},
+    detector::Pretrained,
+    gpu::{Adapter, Family, Gpu},
     kernels::{Precision, Target},
-    methods::{Checkpoint, Pretrained, Session},
+    methods::Session,
     progress::Progress,
     verification::verified,
 };
+use clap::Args;
 
-use crate::terminal::Terminal;
+use super::terminal::Terminal;
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of every command")]
@@ -40,7 +41,7 @@ impl Context {
     pub fn gpu(&self) -> Result<Gpu> {
         let adapter = Adapter::find(self.adapter.as_deref())?;
         self.terminal.note(&format!("adapter: {adapter}"));
-        Gpu::open(adapter, Checks::Off)
+        Gpu::open(adapter)
     }
 
     /// The untuned kernels of the adapter's family, or of the one that was asked for.
@@ -73,10 +74,10 @@ impl Context {
         make: impl FnOnce(&mut Session<'_>) -> Result<T>,
     ) -> Result<T> {
         self.terminal.stop_gently()?;
-        let mut session =
-            Session { checkpoint: Some(Checkpoint::beside(out, resume, &self.terminal)?), ..self.session(gpu)? };
+        let mut session = self.session(gpu)?;
+        session.checkpoint_beside(out, resume)?;
         let made = make(&mut session)?;
-        session.checkpoint.into_iter().for_each(Checkpoint::discard);
+        session.discard_checkpoint();
         self.terminal.clear();
         self.terminal.note(&format!("saved {}", out.display()));
         Ok(made)
@@ -101,8 +102,9 @@ pub struct Features {
 
 impl Features {
     pub fn load(&self, context: &Context) -> Result<Option<Pretrained>> {
-        let load = |source: &Path| {
-            if source == "resnet18" { Pretrained::from_hub(&context.terminal) } else { Pretrained::from_file(source) }
+        let load = |source: &Path| match Pretrained::names().find(|&name| source == name) {
+            Some(name) => Pretrained::from_hub(name, &context.terminal),
+            None => Pretrained::from_file(source),
         };
         self.features.as_deref().map(load).transpose()
     }

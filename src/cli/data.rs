@@ -1,8 +1,8 @@
-use anyhow::{Context as _, Result};
+use crate::data::benchmarks::{Manifest, Name};
+use crate::error::{Result, error};
 use clap::{Subcommand, ValueEnum};
-use gvae::data::benchmarks::{Manifest, Name};
 
-use crate::{context::Context, terminal::print};
+use super::{context::Context, terminal::print};
 
 /// Lists and downloads the benchmark data sets.
 #[derive(Subcommand)]
@@ -37,7 +37,7 @@ impl Command {
         let Self::Fetch { name, mirror } = self else {
             return Name::value_variants().iter().try_for_each(|&name| print(describe(name)?));
         };
-        let mut manifest = Manifest::of(name).with_context(|| format!("{name} has nothing to download"))?;
+        let mut manifest = Manifest::of(name).ok_or_else(|| error!(Data, "{name} has nothing to download"))?;
         for (archive, mirror) in manifest.files.iter_mut().zip(mirror.iter().cycle()) {
             archive.download.url = format!("{}/{}", mirror.trim_end_matches('/'), archive.file);
         }

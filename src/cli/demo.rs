@@ -1,13 +1,13 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
-use clap::Args;
-use gvae::{
+use crate::error::Result;
+use crate::{
     detector::{Detector, Folders, Options},
     progress::Progress,
 };
+use clap::Args;
 
-use crate::{context::Context, eval};
+use super::{context::Context, eval};
 
 /// Trains, evaluates and reports on a sample of Fashion-MNIST that is inside the program.
 #[derive(Args)]

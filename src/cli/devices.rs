@@ -1,8 +1,8 @@
-use anyhow::Result;
+use crate::error::Result;
+use crate::gpu::adapters;
 use clap::Args;
-use gvae::gpu::adapters;
 
-use crate::terminal::{print, print_json};
+use super::terminal::{print, print_json};
 
 /// Lists the adapters, the preferred one first, and the fast paths that each has.
 #[derive(Args)]

@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
+use crate::error::Result;
+use crate::{concepts::Embedder, files::path_field, nn::Array};
 use clap::Args;
-use gvae::{concepts::Embedder, files::path_field, nn::Array};
 
-use crate::{context::Context, terminal::print_row};
+use super::{context::Context, terminal::print_row};
 
 /// Prints each image's latent mean, as CSV. In patch mode it is that of the most unusual patch.
 #[derive(Args)]

@@ -1,15 +1,15 @@
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use clap::Args;
-use gvae::{
+use crate::error::Result;
+use crate::{
     detector::{Detector, Folders, Metrics},
     files,
     methods::Session,
     report,
 };
+use clap::Args;
 
-use crate::{
+use super::{
     context::Context,
     terminal::{print, print_json},
 };

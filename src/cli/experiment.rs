@@ -1,8 +1,7 @@
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
-use clap::Args;
-use gvae::{
+use crate::error::{Result, error};
+use crate::{
     data::benchmarks::Name,
     detector::Parts,
     experiment::{Grid, Preset, Results, Settings},
@@ -11,11 +10,12 @@ use gvae::{
     progress::Progress,
     report::experiment::{Table, page},
 };
+use clap::Args;
 
-use crate::{
+use super::{
     context::{Context, Features},
     terminal::print,
-    values::{Usage, shard, within},
+    values::{shard, within},
 };
 
 /// Runs the ss-gVAE paper's protocol. Each run is saved as it ends, and the same command resumes.
@@ -114,9 +114,7 @@ impl Experiment {
         let (datasets, grid) = self.preset.map_or((Vec::new(), plain), Preset::plan);
         let datasets = given_or(self.dataset.as_slice(), datasets);
         if datasets.len() > 1 && self.data.is_some() {
-            return Err(
-                Usage(anyhow!("this preset has several data sets; say which one --data is with --dataset")).into()
-            );
+            return Err(error!(Usage, "this preset has several data sets; say which one --data is with --dataset"));
         }
         let (gpu, pretrained) = (context.gpu()?, self.features.load(context)?);
         let grid = Grid {
@@ -133,7 +131,7 @@ impl Experiment {
             let Self { width, latent, limit, development, .. } = self;
             let steps = self.steps.or(self.preset.and_then(Preset::steps));
             let (pollution, precision, without) =
-                (self.pollution.unwrap_or(dataset.pollution()), session.target.precision, self.without.clone());
+                (self.pollution.unwrap_or(dataset.pollution()), session.target()?.precision, self.without.clone());
             let settings = Settings {
                 dataset,
                 pollution,

@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
+use crate::error::Result;
+use crate::{detector::Detector, files};
 use clap::Args;
-use gvae::{detector::Detector, files};
 
 /// Writes the whole detector as ONNX, from resizing to the threshold.
 #[derive(Args)]
@@ -20,7 +20,7 @@ impl Export {
         let detector = Detector::load(&self.model)?;
         files::check_output(&self.onnx)?;
         files::replace(&self.onnx, detector.to_onnx()?)?;
-        crate::terminal::tell(format_args!("saved {}", self.onnx.display()));
+        super::terminal::tell(format_args!("saved {}", self.onnx.display()));
         Ok(())
     }
 }

@@ -1,15 +1,15 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
-use clap::Args;
-use gvae::{
+use crate::error::Result;
+use crate::{
     concepts::{Concepts, Embedder},
     data::{Preprocessing, Resize},
     detector::{Description, Detector},
     methods::Architecture,
 };
+use clap::Args;
 
-use crate::terminal::{print, print_json};
+use super::terminal::{print, print_json};
 
 /// Shows how a model was trained, on what, and its threshold.
 #[derive(Args)]
@@ -39,7 +39,7 @@ fn input(Preprocessing { channels, white, resize }: Preprocessing) -> String {
     let depth = white.map_or(String::from("8 bits"), |white| format!("16 bits with white at {white}"));
     let size = match resize {
         Resize::Square(side) => format!("whole at {side} x {side}"),
-        Resize::Scaled { typical: [short, long], scale } => format!("in patches at {scale:.3} of {long} x {short}"),
+        Resize::Scaled { typical: [short, long], scale, .. } => format!("in patches at {scale:.3} of {long} x {short}"),
     };
     format!("input     {}, {depth}, {size}", if channels == 1 { "grey" } else { "colour" })
 }
@@ -48,13 +48,18 @@ fn detector(detector: &Detector) -> String {
     let Description { design, combination, training, .. } = &detector.description;
     let (Architecture { width, latent, .. }, [train, validation, calibration]) =
         (design.model.architecture, training.normal);
-    let terms: Vec<_> = combination.terms.iter().map(|term| format!("{:.3} {}", term.gain, term.signal)).collect();
+    let terms: Vec<_> =
+        combination.terms.iter().map(|term| format!("{:.3} {}", term.gain, term.signal.name())).collect();
     let phases: Vec<_> = detector.losses().map(|(label, losses)| format!("{label}: {} steps", losses.len())).collect();
     [
         format!(
             "detector  method {}{}",
             design.method,
-            if design.backbone.is_some() { ", on ResNet-18 features" } else { "" }
+            design
+                .extractor
+                .backbone()
+                .map(|backbone| format!(", on {} features", backbone.title()))
+                .unwrap_or_default()
         ),
         input(design.preprocessing),
         format!("network   width {width}, latent size {latent}"),

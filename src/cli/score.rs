@@ -1,15 +1,15 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
-use clap::Args;
-use gvae::{
+use crate::error::Result;
+use crate::{
     detector::{Detector, Scorer},
     files::path_field,
     progress::Progress,
     report::HeatMaps,
 };
+use clap::Args;
 
-use crate::{context::Context, terminal::print_row};
+use super::{context::Context, terminal::print_row};
 
 const MAPS_AT_ONCE: usize = 64;
 

@@ -7,8 +7,8 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use anyhow::{Result, ensure};
-use gvae::progress::Progress;
+use crate::error::{Error, Result, ensure};
+use crate::progress::Progress;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
@@ -20,12 +20,12 @@ pub fn print(text: impl Display) -> Result<()> {
 
 /// Prints a result as one line of JSON.
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    print(serde_json::to_string(value)?)
+    print(serde_json::to_string(value).map_err(io::Error::other)?)
 }
 
 /// Prints a row of CSV.
 pub fn print_row(fields: impl IntoIterator<Item = Vec<u8>>) -> Result<()> {
-    gvae::files::write_row(&mut io::stdout(), fields)
+    crate::files::write_row(&mut io::stdout(), fields)
 }
 
 /// Prints a note. If that fails there is nowhere left to say so.
@@ -57,7 +57,8 @@ impl Terminal {
             if INTERRUPTED.swap(true, Ordering::Relaxed) {
                 std::process::exit(1);
             }
-        })?)
+        })
+        .map_err(io::Error::other)?)
     }
 
     /// Begins a stretch of work, unless rows of results on the same screen already show its progress.
@@ -74,15 +75,15 @@ impl Terminal {
     }
 
     /// Reports a file that cannot be read, without stopping.
-    pub fn broken(&self, error: &anyhow::Error) {
-        self.note(&format!("error: {error:#}"));
+    pub fn broken(&self, error: &Error) {
+        self.note(&format!("error: {error}"));
         self.broken.set(self.broken.get() + 1);
     }
 
     /// Fails if any file was [`Self::broken`].
     pub fn verdict(&self) -> Result<()> {
         self.clear();
-        ensure!(self.broken.get() == 0, "{} of the files could not be read", self.broken.get());
+        ensure!(self.broken.get() == 0, Image, "{} of the files could not be read", self.broken.get());
         Ok(())
     }
 }
@@ -97,7 +98,11 @@ impl Progress for Terminal {
 
     fn advance(&self, done: usize) -> Result<()> {
         self.bar.set_position(done as u64);
-        ensure!(!INTERRUPTED.load(Ordering::Relaxed), "interrupted; the same command continues from what was saved");
+        ensure!(
+            !INTERRUPTED.load(Ordering::Relaxed),
+            Interrupted,
+            "interrupted; the same command continues from what was saved"
+        );
         Ok(())
     }
 

@@ -1,20 +1,17 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
+use crate::error::Result;
+use crate::{
+    detector::{Detector, Folders, Framing, Options},
+    methods::Method,
+    progress::Progress,
+};
 use clap::{
     Args,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use gvae::{
-    detector::{Detector, Folders, Layout, Options},
-    methods::Method,
-    progress::Progress,
-};
 
-use crate::{
-    context::{Context, Features},
-    values::Usage,
-};
+use super::context::{Context, Features};
 
 /// Trains a detector. Good images alone are enough.
 #[derive(Args)]
@@ -55,7 +52,7 @@ pub struct Train {
 struct Sizes {
     /// How images are looked at
     #[arg(long)]
-    mode: Option<Layout>,
+    mode: Option<Framing>,
     /// The side in pixels that images are brought to
     #[arg(long)]
     size: Option<usize>,
@@ -84,12 +81,12 @@ struct Sizes {
 
 impl Train {
     pub fn run(self, context: &Context) -> Result<()> {
-        let Sizes { mode: layout, size, width, latent, steps, batch, learning_rate: rate, eta, draws } = self.sizes;
+        let Sizes { mode: framing, size, width, latent, steps, batch, learning_rate: rate, eta, draws } = self.sizes;
         let (method, false_alarm_rate, pretrained, seed) =
             (self.method, self.false_alarm_rate, self.features.load(context)?, context.seed);
         let options = Options {
             method,
-            layout,
+            framing,
             size,
             width,
             latent,
@@ -103,13 +100,13 @@ impl Train {
             without: Vec::new(),
             seed,
         };
-        options.validate().map_err(Usage)?;
+        options.validate()?;
         let folders = Folders { normal: self.normal, abnormal: self.abnormal, masks: self.masks };
         let detector = context.checkpointed(&context.gpu()?, &self.out, self.resume, |session| {
             let detector = Detector::train(session, &folders, &options)?;
             detector.save(&self.out).map(|()| detector)
         })?;
-        context.terminal.note(&crate::info::threshold(&detector));
+        context.terminal.note(&super::info::threshold(&detector));
         Ok(())
     }
 }

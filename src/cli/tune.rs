@@ -1,12 +1,12 @@
-use anyhow::Result;
-use clap::Args;
-use gvae::{
+use crate::error::Result;
+use crate::{
     bench::{self, Tuning, Workload},
     kernels::{Precision, Target},
     progress::Progress,
 };
+use clap::Args;
 
-use crate::{bench::Shapes, context::Context, terminal::print, values::workload};
+use super::{bench::Shapes, context::Context, terminal::print, values::workload};
 
 /// Verifies, then times, the variants of each kernel, and keeps the winners for this adapter and driver.
 #[derive(Args)]
@@ -29,9 +29,9 @@ impl Tune {
         let mut tuning = Tuning::load(&gpu).ok().flatten().unwrap_or_default();
         // Each precision has products of its own, since only f32 uses Winograd's convolution.
         let tune = |tuning: &mut Tuning, precision| {
-            let products = self.shapes.products(&workloads, &Target::of(&gpu).with_precision(precision)?);
+            let products = self.shapes.products(&workloads, &Target::of(&gpu).with_precision(precision)?)?;
             bench::tune(&gpu, tuning, &products, precision, self.shapes.variants, &context.terminal)?;
-            anyhow::Ok(products.len())
+            Result::<_>::Ok(products.len())
         };
         let products = tune(&mut tuning, Precision::F32)?;
         // A CPU only imitates cooperative matrices.
@@ -40,7 +40,7 @@ impl Tune {
             let half = tune(&mut tuning, Precision::F16)
                 .and_then(|_| bench::f16_pays(&gpu, &tuning.target(&gpu)?, workload, &context.terminal));
             let pays = half
-                .inspect_err(|error| context.terminal.note(&format!("f16 does not work here: {error:#}")))
+                .inspect_err(|error| context.terminal.note(&format!("f16 does not work here: {error}")))
                 .unwrap_or(false);
             tuning.precision = if pays { Precision::F16 } else { Precision::F32 };
         }

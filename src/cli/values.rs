@@ -2,19 +2,7 @@
 
 use std::{ops::RangeInclusive, str::FromStr};
 
-use gvae::{bench::Workload, reference::conv::Conv};
-
-/// An error in how a command was called, which exits with 2.
-#[derive(Debug)]
-pub struct Usage(pub anyhow::Error);
-
-impl std::fmt::Display for Usage {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:#}", self.0)
-    }
-}
-
-impl std::error::Error for Usage {}
+use crate::{bench::Workload, reference::conv::Conv};
 
 /// A number in a range.
 pub fn within<T>(range: RangeInclusive<T>) -> impl Fn(&str) -> Result<T, String> + Clone

@@ -2,7 +2,7 @@
 
 use crate::{
     data::Tiling,
-    nn::{Init, Network},
+    nn::{Filter, Init, Network},
     reference::pool::Window,
     tape::Tensor,
 };
@@ -16,7 +16,7 @@ const HIDDEN: usize = 64;
 const LEAK: f64 = 0.1;
 
 fn conv_block(network: &mut Network, name: &str, x: Tensor, outputs: usize, pooled: bool) -> Tensor {
-    let y = network.conv_layer(name, x, [3, 1], outputs, Init::FanIn);
+    let y = network.conv_layer(name, x, Filter::square(3), outputs, Init::FanIn);
     let y = if pooled { network.max_pool(y, Window::HALVE) } else { y };
     let y = network.norm_layer(name, y, true);
     network.leaky_relu(y, LEAK)
@@ -37,7 +37,7 @@ pub fn decode_image(network: &mut Network, code: Tensor, channels: usize) -> Ten
         conv_block(network, &format!("image.decoder.{block}"), larger, WIDTHS[0], false)
     });
     let larger = network.upsample(x);
-    let image = network.conv_layer("image.decoder.2", larger, [3, 1], channels, Init::FanIn);
+    let image = network.conv_layer("image.decoder.2", larger, Filter::square(3), channels, Init::FanIn);
     network.bias_layer("image.decoder.2", image)
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, path::PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use crate::error::{Result, ensure, error};
 use rand::seq::IndexedRandom;
 
 use crate::{
@@ -37,7 +37,7 @@ impl Examples {
     pub fn joined(collection: &[PathBuf], examples: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let (mut paths, mut known) = (collection.to_vec(), by_real_path(collection));
         for example in examples {
-            crate::data::decode(example)?;
+            crate::data::Image::open(example)?;
             known.entry(example.canonicalize()?).or_insert_with(|| {
                 paths.push(example.clone());
                 paths.len() - 1
@@ -53,7 +53,7 @@ impl Examples {
             known
                 .get(&path.canonicalize()?)
                 .copied()
-                .with_context(|| format!("the example {} cannot be read", path.display()))
+                .ok_or_else(|| error!(Data, "the example {} cannot be read", path.display()))
         };
         let examples = Self {
             like: like.iter().map(place).collect::<Result<_>>()?,
@@ -62,6 +62,7 @@ impl Examples {
         for &index in &examples.like {
             ensure!(
                 !examples.unlike.contains(&index),
+                Data,
                 "{} is both an example and a counter-example",
                 paths[index].display()
             );

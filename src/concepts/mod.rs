@@ -7,9 +7,9 @@ mod study;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use crate::error::{Error, Result};
 pub use find::{Examples, Finder, Found, landscape};
-pub use model::{Concepts, Description, Options};
+pub use model::{Concepts, Options};
 pub use study::Study;
 
 use crate::{
@@ -68,7 +68,7 @@ impl Embedder {
         session: &Session<'_>,
         paths: &[PathBuf],
         only_abnormal: bool,
-        broken: &mut dyn FnMut(anyhow::Error),
+        broken: &mut dyn FnMut(Error),
     ) -> Result<(Vec<PathBuf>, Embedding)> {
         let detector = match self {
             Self::Concepts(concepts) => return concepts.embed(session, paths, broken),

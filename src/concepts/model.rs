@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use crate::error::{Error, Result, ensure};
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
@@ -12,8 +12,12 @@ use super::{
 };
 use crate::{
     data::{ImageStore, Preprocessing, Resize, Survey, each_in_order},
+    detector::{
+        Framing, Pretrained,
+        extractors::{Resnet18, summarise},
+    },
     files::{self, Kind},
-    methods::{Learner, Phase, Pretrained, Session, Spot},
+    methods::{Learner, Phase, Session, Spot, diverged},
     nn::{Array, Feed, Network, Weights, rng},
     reference::pool::Window,
     stats::projection::Principal,
@@ -84,7 +88,20 @@ fn train(session: &mut Session<'_>, store: &ImageStore, phase: &Phase<'_>, seed:
 
 impl Description {
     fn side(pretrained: bool) -> Resize {
-        Resize::Square(if pretrained { Pretrained::WHOLE_SIDE } else { SIDE })
+        Resize::Square(if pretrained { Resnet18::SOURCE.whole_side } else { SIDE })
+    }
+
+    /// Fails unless its networks can take its working images.
+    fn check(&self) -> Result<()> {
+        let takes =
+            |side: usize| if self.pretrained { side.is_multiple_of(Resnet18::SOURCE.multiple) } else { side == SIDE };
+        let fits = matches!(self.preprocessing.resize, Resize::Square(side) if takes(side));
+        ensure!(
+            fits && self.latent > 0 && (1..=u32::MAX as usize / 2).contains(&self.steps),
+            Model,
+            "its sizes are out of range"
+        );
+        self.preprocessing.validate()
     }
 
     /// Trains a second stage on codes.
@@ -96,7 +113,7 @@ impl Description {
         train(
             session,
             &ImageStore::of_vectors(codes)?,
-            &Phase { batch: 128, ..Phase::new("stage 2", &self.latent, &loss, 1, 2 * self.steps) },
+            &Phase { batch: 128, ..Phase::new("stage 2", &loss, 1, 2 * self.steps) },
             self.seed,
         )
     }
@@ -113,13 +130,15 @@ impl Description {
 impl Concepts {
     /// Learns from images, and never from their names. Returns the model and those images' embedding.
     pub fn fit(session: &mut Session<'_>, paths: &[PathBuf], options: &Options) -> Result<(Self, Embedding)> {
-        ensure!((1..=64).contains(&options.latent), "the latent dimension must be from 1 to 64");
+        ensure!((1..=64).contains(&options.latent), Usage, "the latent dimension must be from 1 to 64");
         ensure!(
             options.steps.is_none_or(|steps| (10..=1_000_000).contains(&steps)),
+            Usage,
             "the steps must be from 10 to 1000000"
         );
         ensure!(
             paths.len() >= FEWEST_IMAGES,
+            Data,
             "fitting needs at least {FEWEST_IMAGES} images, and there are {}",
             paths.len()
         );
@@ -131,7 +150,10 @@ impl Concepts {
             options.seed,
         );
         let weights = match &options.pretrained {
-            Some(pretrained) => pretrained.weights(true),
+            Some(pretrained) => {
+                ensure!(pretrained.source.name == Resnet18::SOURCE.name, Usage, "concepts cannot use {pretrained:?}");
+                pretrained.weights_of(&Resnet18::new(Framing::Whole, pretrained.source.whole_side))
+            }
             None => {
                 let loss = |network: &mut Network, feed: Feed, _: Tensor| {
                     let [.., code] = autoencoder::encode_image(network, feed.windows);
@@ -141,7 +163,7 @@ impl Concepts {
                 train(
                     session,
                     &store,
-                    &Phase { batch: 32, rate: 4e-3, ..Phase::new("stage 1", &(), &loss, SIDE, steps) },
+                    &Phase { batch: 32, rate: 4e-3, ..Phase::new("stage 1", &loss, SIDE, steps) },
                     seed,
                 )?
                 .weights
@@ -166,7 +188,9 @@ impl Concepts {
         let sample = code.select(order.into_iter().take(MOST_CODES));
         let variances = Principal::of(&sample).variances;
         let total: f32 = variances.iter().sum();
-        ensure!(total > 1e-9, crate::methods::Diverged("every image gets the same code".into()));
+        if total.is_nan() || total <= 1e-9 {
+            return Err(diverged("every image gets the same code"));
+        }
         concepts.description.spectrum = variances[..SPECTRUM].iter().map(|variance| variance / total).collect();
         concepts.weights.extend(concepts.description.second_stage(session, &sample)?.weights);
         let latent = concepts.description.reduce(session, &concepts.weights, &code)?.remove(0);
@@ -178,11 +202,8 @@ impl Concepts {
         let pretrained = self.description.pretrained;
         let record = |network: &mut Network, x: Tensor| {
             if pretrained {
-                let [.., third, last] = Pretrained::layers(network, x);
-                return vec![
-                    Pretrained::summarise(network, last),
-                    network.mean_pool(third, Window::tiling(third.image()[1])),
-                ];
+                let [.., third, last] = Resnet18::stages(network, x);
+                return vec![summarise(network, last), network.mean_pool(third, Window::tiling(third.image()[1]))];
             }
             let blocks = autoencoder::encode_image(network, x);
             vec![blocks[2].reshape([x.batch(), CODE]), autoencoder::describe(network, blocks)]
@@ -206,7 +227,7 @@ impl Concepts {
         &self,
         session: &Session<'_>,
         paths: &[PathBuf],
-        broken: &mut dyn FnMut(anyhow::Error),
+        broken: &mut dyn FnMut(Error),
     ) -> Result<(Vec<PathBuf>, Embedding)> {
         let preprocessing = self.description.preprocessing;
         let (mut store, mut kept) = (ImageStore::new(preprocessing.channels, preprocessing.depth()), Vec::new());
@@ -222,7 +243,7 @@ impl Concepts {
                 session.progress.advance(index + 1)
             },
         )?;
-        ensure!(!kept.is_empty(), "none of the images can be read");
+        ensure!(!kept.is_empty(), Data, "none of the images can be read");
         let [code, descriptors] = self.first_stage(session, &store)?;
         Ok((
             kept,
@@ -237,12 +258,10 @@ impl Concepts {
 
     /// Reads what [`Self::save`] wrote.
     pub fn load(path: &Path) -> Result<Self> {
-        let (description, weights) = files::load(path, Kind::Concepts, |description: &Description, _| {
-            let Description { preprocessing, pretrained, latent, steps, .. } = *description;
-            let in_range = (1..=64).contains(&latent) && (10..=1_000_000).contains(&steps);
-            ensure!(in_range && preprocessing.resize == Description::side(pretrained), "its sizes are out of range");
-            preprocessing.validate()
-        })?;
-        Ok(Self { description, weights })
+        files::load(path, |bytes| {
+            let (description, weights): (Description, _) = files::parse(bytes, Kind::Concepts)?.described()?;
+            description.check().map_err(files::inconsistent)?;
+            Ok(Self { description, weights })
+        })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
+use crate::error::{Result, ensure};
 use rand::{RngExt, seq::IndexedRandom};
 use rayon::prelude::*;
 use serde::Serialize;
@@ -206,6 +206,7 @@ impl Study {
             .for_each(|(index, label)| classes.entry(label.clone()).or_default().push(index));
         ensure!(
             classes.len() >= 2 && classes.values().all(|class| class.len() > 3),
+            Data,
             "a study needs at least two class folders, each with more than three images"
         );
         Ok(classes)

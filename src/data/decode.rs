@@ -1,9 +1,13 @@
 //! From an image file to plain grey or colour pixels, upright and opaque.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    io::{self, BufRead, Cursor, Seek},
+    path::Path,
+};
 
-use anyhow::{Context, Result, bail, ensure};
-use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
+use crate::error::{Context, Error, Result, bail, ensure, error};
+use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
 use super::Image;
 use crate::nn::Depth;
@@ -14,30 +18,68 @@ pub const MAX_PIXELS: u64 = 100_000_000;
 pub const MAX_SIDE: u32 = 65_000;
 const SUPPORTED: &str = "gvae reads PNG, JPEG, TIFF, BMP and WebP";
 
-/// Decodes a file by its contents, whatever its name. An image whose colours are all grey comes
-/// back with one channel, and one in 16 bits whose levels all fit 8 comes back in 8.
-pub fn decode(path: &Path) -> Result<Image> {
-    read(path).with_context(|| path.display().to_string())
+/// However it is made, an image whose colours are all grey has one channel, and one in 16 bits whose levels all fit 8 has 8.
+impl Image {
+    /// Decodes a file by its contents, whatever its name.
+    pub fn open(path: &Path) -> Result<Self> {
+        let attempt = || read(ImageReader::open(path)?, fs::metadata(path)?.len(), || fs::read(path));
+        attempt().with_context(|| path.display())
+    }
+
+    /// Decodes the bytes of a file.
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        read(ImageReader::new(Cursor::new(bytes)), bytes.len() as u64, || Ok(bytes.to_vec()))
+    }
+
+    /// From `[height, width, channels]` samples: grey with 1 channel, or red, green and blue with 3.
+    pub fn from_u8(shape: [usize; 3], samples: &[u8]) -> Result<Self> {
+        let [height, width] = check_samples(shape, samples.len())?;
+        let image = match shape[2] {
+            1 => ImageBuffer::from_raw(width, height, samples.to_vec()).map(DynamicImage::ImageLuma8),
+            _ => ImageBuffer::from_raw(width, height, samples.to_vec()).map(DynamicImage::ImageRgb8),
+        };
+        flatten(&image.expect("the samples fill the image"))
+    }
+
+    /// [`Self::from_u8`] with 16 bits.
+    pub fn from_u16(shape: [usize; 3], samples: &[u16]) -> Result<Self> {
+        let [height, width] = check_samples(shape, samples.len())?;
+        let image = match shape[2] {
+            1 => ImageBuffer::from_raw(width, height, samples.to_vec()).map(DynamicImage::ImageLuma16),
+            _ => ImageBuffer::from_raw(width, height, samples.to_vec()).map(DynamicImage::ImageRgb16),
+        };
+        flatten(&image.expect("the samples fill the image"))
+    }
 }
 
-fn read(path: &Path) -> Result<Image> {
-    let mut reader = ImageReader::open(path)?.with_guessed_format()?;
-    ensure!(fs::metadata(path)?.len() > 0, "the file is empty");
+/// The height and width, if they are within the limits and so many samples fill them.
+fn check_samples(shape @ [height, width, channels]: [usize; 3], samples: usize) -> Result<[u32; 2]> {
+    let size = [height, width].map(|side| u32::try_from(side).unwrap_or(u32::MAX));
+    check_size(size[1], size[0])?;
+    let fits = matches!(channels, 1 | 3) && samples == height * width * channels;
+    ensure!(fits, Usage, "{samples} samples are not a grey or colour image of {shape:?}");
+    Ok(size)
+}
+
+/// `whole` gives all the bytes, for the formats that need a second look.
+fn read(reader: ImageReader<impl BufRead + Seek>, len: u64, whole: impl Fn() -> io::Result<Vec<u8>>) -> Result<Image> {
+    let mut reader = reader.with_guessed_format()?;
+    ensure!(len > 0, Image, "the file is empty");
     let format = reader
         .format()
         .filter(ImageFormat::reading_enabled)
-        .with_context(|| format!("its format is not supported; {SUPPORTED}"))?;
+        .ok_or_else(|| error!(Image, "its format is not supported; {SUPPORTED}"))?;
     let mut limits = image::Limits::default();
     limits.max_alloc = Some(16 * MAX_PIXELS);
     reader.limits(limits);
     let mut decoder = match reader.into_decoder() {
         Err(ImageError::Unsupported(_)) if format == ImageFormat::Tiff => {
-            return flatten(&super::tiff::decode(fs::read(path)?)?);
+            return flatten(&super::tiff::decode(whole()?)?);
         }
         decoder => decoder.map_err(explain)?,
     };
     check_size(decoder.dimensions().0, decoder.dimensions().1)?;
-    ensure!(format != ImageFormat::Jpeg || jpeg_is_complete(&fs::read(path)?), "the JPEG is truncated");
+    ensure!(format != ImageFormat::Jpeg || jpeg_is_complete(&whole()?), Image, "the JPEG is truncated");
     let orientation = decoder.orientation().map_err(explain)?;
     let mut image = DynamicImage::from_decoder(decoder).map_err(explain)?;
     image.apply_orientation(orientation);
@@ -45,19 +87,20 @@ fn read(path: &Path) -> Result<Image> {
 }
 
 pub(super) fn check_size(width: u32, height: u32) -> Result<()> {
-    ensure!(width > 0 && height > 0, "it has no pixels");
+    ensure!(width > 0 && height > 0, Image, "it has no pixels");
     ensure!(
         u64::from(width) * u64::from(height) <= MAX_PIXELS && width.max(height) <= MAX_SIDE,
+        Image,
         "it is {width} x {height}, over the limit of {} megapixels and {MAX_SIDE} pixels a side",
         MAX_PIXELS / 1_000_000
     );
     Ok(())
 }
 
-fn explain(error: ImageError) -> anyhow::Error {
+fn explain(error: ImageError) -> Error {
     match error {
-        ImageError::Unsupported(error) => anyhow::anyhow!("{error}; save it as PNG"),
-        other => anyhow::anyhow!("it is truncated or damaged ({})", other.to_string().trim()),
+        ImageError::Unsupported(error) => error!(Image, "{error}; save it as PNG"),
+        other => error!(Image, "it is truncated or damaged ({})", other.to_string().trim()),
     }
 }
 
@@ -89,7 +132,7 @@ fn flatten(image: &DynamicImage) -> Result<Image> {
     let mut image =
         Image { height: size[0], width: size[1], channels: stored, depth, bytes: image.as_bytes().to_vec() };
     if depth == Depth::F32 && image.levels().any(|level| !(0.0..=1.0).contains(&level)) {
-        bail!("its floating-point samples go outside 0 to 1; save it with 16 bits");
+        bail!(Image, "its floating-point samples go outside 0 to 1; save it with 16 bits");
     }
     let pixels = 0..size[0] * size[1];
     let grey = stored < 3

@@ -1,18 +1,15 @@
-//! Finding the images in folders, and looking through them before training.
+//! Finding the images in folders, and reading them on all cores.
 
 use std::{
-    collections::HashMap,
     path::{Path, PathBuf},
     sync::mpsc,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use crate::error::Error;
+use crate::error::{Context, Result, ensure};
 use image::{ImageFormat, ImageReader};
 use rayon::prelude::*;
 use walkdir::WalkDir;
-
-use super::decode;
-use crate::{nn::Depth, progress::Progress};
 
 /// Photographs in these formats are reported as unreadable, not passed over as if they were notes.
 const OTHER_IMAGE_EXTENSIONS: [&str; 7] = ["heic", "heif", "jxl", "jp2", "dng", "cr2", "nef"];
@@ -50,10 +47,12 @@ pub fn find_images(path: &Path) -> Result<Vec<PathBuf>> {
             Err(error) if error.path().is_some_and(|path| path.is_symlink()) => {
                 images.extend(error.path().filter(|path| is_image(path)).map(Path::to_owned))
             }
-            Err(error) => return Err(error).with_context(|| format!("cannot read {}", path.display())),
+            Err(error) => {
+                return Err(std::io::Error::from(error)).with_context(|| format!("cannot read {}", path.display()));
+            }
         }
     }
-    ensure!(!images.is_empty(), "there are no images in {}", path.display());
+    ensure!(!images.is_empty(), Data, "there are no images in {}", path.display());
     Ok(images)
 }
 
@@ -74,78 +73,23 @@ pub fn find_mask(image: &Path, masks: Option<(&Path, &Path)>) -> Option<PathBuf>
 }
 
 /// Applies `make` to the items on all cores, a few ahead of `take`, which gets the results in order.
-pub fn each_in_order<I: Sync, T: Send>(
+pub fn each_in_order<I: Sync, T: Send, E: From<Error>>(
     items: &[I],
     make: impl Fn(&I) -> T + Sync,
-    mut take: impl FnMut(usize, T) -> Result<()>,
-) -> Result<()> {
+    mut take: impl FnMut(usize, T) -> Result<(), E>,
+) -> Result<(), E> {
     let ahead = 4 * rayon::current_num_threads();
     let (sender, results) = mpsc::sync_channel(1);
     std::thread::scope(|scope| {
         let make = &make;
-        scope.spawn(move || {
-            items
-                .chunks(ahead)
-                .try_for_each(|chunk| sender.send(chunk.par_iter().map(make).collect::<Vec<_>>()))
-                .is_ok()
-        });
+        std::thread::Builder::new()
+            .spawn_scoped(scope, move || {
+                items
+                    .chunks(ahead)
+                    .try_for_each(|chunk| sender.send(chunk.par_iter().map(make).collect::<Vec<_>>()))
+                    .is_ok()
+            })
+            .map_err(Error::from)?;
         results.into_iter().flatten().enumerate().try_for_each(|(index, result)| take(index, result))
     })
-}
-
-/// What a collection is like.
-#[derive(Clone, Debug)]
-pub struct Survey {
-    /// Each image's height and width.
-    pub sizes: Vec<[usize; 2]>,
-    /// A hash of each image's pixels.
-    pub hashes: Vec<blake3::Hash>,
-    /// 3 if any image has colour, else 1.
-    pub channels: usize,
-    /// The highest level in any 16-bit image.
-    pub highest_16_bit: Option<u16>,
-}
-
-impl Survey {
-    /// Decodes every file. If some are broken, the error lists them all.
-    pub fn of(paths: &[PathBuf], progress: &dyn Progress) -> Result<Self> {
-        let describe = |path: &PathBuf| {
-            let image = decode(path)?;
-            let hash =
-                blake3::Hasher::new().update(&(image.width as u64).to_le_bytes()).update(&image.bytes).finalize();
-            let highest = (image.depth != Depth::U8).then(|| image.levels().fold(0.0, f32::max) as u16);
-            anyhow::Ok((image.size(), hash, image.channels, highest))
-        };
-        let (mut survey, mut broken) =
-            (Self { sizes: Vec::new(), hashes: Vec::new(), channels: 1, highest_16_bit: None }, Vec::new());
-        progress.begin("checking images", paths.len());
-        each_in_order(paths, describe, |index, described| {
-            match described {
-                Ok((size, hash, channels, highest)) => {
-                    survey.sizes.push(size);
-                    survey.hashes.push(hash);
-                    survey.channels = survey.channels.max(channels);
-                    survey.highest_16_bit = survey.highest_16_bit.max(highest);
-                }
-                Err(error) => broken.push(format!("\n  {error:#}")),
-            }
-            progress.advance(index + 1)
-        })?;
-        if !broken.is_empty() {
-            bail!("{} of {} images cannot be read:{}", broken.len(), paths.len(), broken.concat());
-        }
-        Ok(survey)
-    }
-
-    /// For each image, the index of the first that has the same pixels.
-    pub fn originals(&self) -> Vec<usize> {
-        let mut first = HashMap::new();
-        self.hashes.iter().enumerate().map(|(index, hash)| *first.entry(hash).or_insert(index)).collect()
-    }
-
-    /// The size of the image with the median area.
-    pub fn typical_size(&self) -> [usize; 2] {
-        let mut sizes = self.sizes.clone();
-        *sizes.select_nth_unstable_by_key(self.sizes.len() / 2, |&[height, width]| (height * width, height)).1
-    }
 }

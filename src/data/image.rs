@@ -8,15 +8,15 @@ use crate::nn::Depth;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Image {
     /// Rows.
-    pub height: usize,
+    pub(crate) height: usize,
     /// Columns.
-    pub width: usize,
+    pub(crate) width: usize,
     /// Samples in a pixel.
-    pub channels: usize,
+    pub(crate) channels: usize,
     /// How a sample is stored.
-    pub depth: Depth,
+    pub(crate) depth: Depth,
     /// The samples, in the machine's byte order.
-    pub bytes: Vec<u8>,
+    pub(crate) bytes: Vec<u8>,
 }
 
 fn resize<P: Pixel<Subpixel = u16> + 'static>(samples: Vec<u16>, from: [usize; 2], to: [usize; 2]) -> Vec<u16> {
@@ -27,7 +27,7 @@ fn resize<P: Pixel<Subpixel = u16> + 'static>(samples: Vec<u16>, from: [usize; 2
 
 impl Image {
     /// From samples of the type that `depth` names.
-    pub fn new<T: bytemuck::Pod>([height, width, channels]: [usize; 3], depth: Depth, samples: &[T]) -> Self {
+    pub(crate) fn new<T: bytemuck::Pod>([height, width, channels]: [usize; 3], depth: Depth, samples: &[T]) -> Self {
         assert!(
             size_of::<T>() == depth.bytes() && samples.len() == height * width * channels,
             "the samples do not fit the image"
@@ -40,8 +40,13 @@ impl Image {
         [self.height, self.width]
     }
 
+    /// Samples in a pixel.
+    pub fn channels(&self) -> usize {
+        self.channels
+    }
+
     /// A sample as it is stored.
-    pub fn level(&self, index: usize) -> f32 {
+    pub(crate) fn level(&self, index: usize) -> f32 {
         match self.depth {
             Depth::U8 => self.bytes[index].into(),
             Depth::U16(_) => bytemuck::pod_read_unaligned::<u16>(&self.bytes[2 * index..][..2]).into(),
@@ -50,7 +55,7 @@ impl Image {
     }
 
     /// Every sample as it is stored.
-    pub fn levels(&self) -> impl Iterator<Item = f32> {
+    pub(crate) fn levels(&self) -> impl Iterator<Item = f32> {
         (0..self.height * self.width * self.channels).map(|index| self.level(index))
     }
 
@@ -60,7 +65,7 @@ impl Image {
     }
 
     /// Appends a square of values. Past an edge the last pixel repeats, as it does on the device.
-    pub fn append_window(&self, [top, left]: [isize; 2], side: usize, out: &mut Vec<f32>) {
+    pub(crate) fn append_window(&self, [top, left]: [isize; 2], side: usize, out: &mut Vec<f32>) {
         let clamp = |start: isize, len: usize| {
             (start..start + side as isize).map(move |at| at.clamp(0, len as isize - 1) as usize)
         };
@@ -72,7 +77,7 @@ impl Image {
     }
 
     /// A square of it, at its own depth.
-    pub fn crop(&self, [top, left]: [usize; 2], side: usize) -> Self {
+    pub(crate) fn crop(&self, [top, left]: [usize; 2], side: usize) -> Self {
         let pixel = self.channels * self.depth.bytes();
         let bytes = (top..top + side)
             .flat_map(|y| &self.bytes[(y * self.width + left) * pixel..][..side * pixel])
@@ -83,7 +88,7 @@ impl Image {
 
     /// A grey or colour image at another size, in 16 bits where `white` stands for 1. The filter
     /// is a triangle, widened when shrinking so that every source pixel counts.
-    pub fn converted(&self, size: [usize; 2], channels: usize, white: u16) -> Self {
+    pub(crate) fn converted(&self, size: [usize; 2], channels: usize, white: u16) -> Self {
         let gain = f32::from(white) / self.depth.white() as f32;
         let sample = |pixel: usize, channel: usize| match (self.channels, channels) {
             (3, 1) => (0..3).map(|channel| self.level(3 * pixel + channel)).sum::<f32>() / 3.0,
@@ -96,12 +101,12 @@ impl Image {
     }
 
     /// In 8 bits.
-    pub fn rounded(&self) -> Self {
+    pub(crate) fn rounded(&self) -> Self {
         Self { depth: Depth::U8, bytes: self.values().map(|value| (255.0 * value + 0.5) as u8).collect(), ..*self }
     }
 
     /// In 8 bits, for people to look at.
-    pub fn to_display(&self) -> DynamicImage {
+    pub(crate) fn to_display(&self) -> DynamicImage {
         let (width, height, bytes) = (self.width as u32, self.height as u32, self.rounded().bytes);
         let display = match self.channels {
             1 => ImageBuffer::from_raw(width, height, bytes).map(DynamicImage::ImageLuma8),

@@ -6,12 +6,14 @@ mod folder;
 mod image;
 mod preprocessing;
 mod store;
+mod survey;
 mod tiff;
 mod tiling;
 
-pub use decode::{MAX_PIXELS, MAX_SIDE, decode};
-pub use folder::{Survey, each_in_order, find_images, find_mask};
+pub use folder::find_images;
+pub(crate) use folder::{each_in_order, find_mask};
 pub use image::Image;
-pub use preprocessing::{Preprocessing, Resize};
+pub(crate) use preprocessing::{Preprocessing, Resize};
 pub use store::ImageStore;
-pub use tiling::Tiling;
+pub(crate) use survey::{ImageId, Survey};
+pub(crate) use tiling::Tiling;

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use crate::error::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Image, ImageStore, Survey, decode, each_in_order};
+use super::{Image, ImageStore, Survey, each_in_order};
 use crate::{nn::Depth, progress::Progress};
 
 /// How images are brought to their working size.
@@ -20,29 +20,25 @@ pub enum Resize {
         typical: [usize; 2],
         /// Working pixels for each of its pixels.
         scale: f64,
+        /// Working sides are multiples of this.
+        grain: usize,
+        /// Aspect ratios within this factor count as the same.
+        same_shape: f64,
     },
 }
 
 impl Resize {
-    /// Working sides are multiples of this.
-    pub const GRAIN: usize = 8;
-    /// Aspect ratios within this factor count as the same.
-    pub const SAME_SHAPE: f64 = 1.02;
-
     /// An image of the typical shape is taken for the same view at another resolution, and gets the
     /// typical working size. Any other is taken for another view, and keeps the typical scale.
     pub fn working_size(self, [height, width]: [usize; 2]) -> [usize; 2] {
         match self {
             Self::Square(side) => [side; 2],
-            Self::Scaled { typical: [short, long], scale } => {
+            Self::Scaled { typical: [short, long], scale, grain, same_shape } => {
                 let shape = (height.max(width) * short) as f64 / (height.min(width) * long) as f64;
-                let zoom = if shape.max(1.0 / shape) <= Self::SAME_SHAPE {
-                    short as f64 / height.min(width) as f64
-                } else {
-                    1.0
-                };
+                let zoom =
+                    if shape.max(1.0 / shape) <= same_shape { short as f64 / height.min(width) as f64 } else { 1.0 };
                 [height, width].map(|side| {
-                    ((side as f64 * (zoom * scale) / Self::GRAIN as f64 + 0.5) as usize).max(1) * Self::GRAIN
+                    ((side as f64 * (zoom * scale) / grain as f64 + 0.5) as usize).max(1).saturating_mul(grain)
                 })
             }
         }
@@ -64,25 +60,31 @@ impl Preprocessing {
     /// For a collection. A 16-bit file often holds 10, 12 or 14 bits, so white is the least of those ranges that fits.
     pub fn new(survey: &Survey, resize: Resize) -> Self {
         let white = survey
-            .highest_16_bit
+            .highest_16_bit()
             .and_then(|highest| [0xff, 0x3ff, 0xfff, 0x3fff, 0xffff].into_iter().find(|&white| highest <= white));
-        Self { channels: survey.channels, white, resize }
+        Self { channels: survey.channels(), white, resize }
     }
 
     /// Fails unless a file could have come from [`Self::new`].
     pub fn validate(&self) -> Result<()> {
         let sized = match self.resize {
             Resize::Square(side) => (1..=1024).contains(&side),
-            Resize::Scaled { typical, scale } => {
-                typical.iter().all(|side| (1..1 << 16).contains(side)) && scale > 0.0 && scale <= 8.0
+            Resize::Scaled { typical, scale, grain, same_shape } => {
+                (1..=1024).contains(&grain)
+                    && same_shape >= 1.0
+                    && typical.iter().all(|side| (1..1 << 16).contains(side))
+                    && scale > 0.0
+                    && scale <= 8.0
             }
         };
         ensure!(
             sized,
+            Usage,
             "a whole image can be up to 1,024 pixels a side, and one in patches can be enlarged up to 8 times"
         );
         ensure!(
             matches!(self.channels, 1 | 3) && self.white != Some(0),
+            Usage,
             "the channels or the white level are out of range"
         );
         Ok(())
@@ -102,6 +104,7 @@ impl Preprocessing {
         if image.depth == Depth::U16(u16::MAX) {
             ensure!(
                 self.white.is_some() || image.levels().any(|level| level > 4095.0),
+                Image,
                 "it is a 16-bit image with no level over 4,095, and the model was trained on 8-bit images, so its white level is unknown; convert it as those were"
             );
             image.depth = Depth::U16(self.white.unwrap_or(u16::MAX));
@@ -111,9 +114,11 @@ impl Preprocessing {
 
     /// The working image.
     pub fn apply(&self, image: Image) -> Result<Image> {
+        ensure!(matches!(image.channels, 1 | 3), Image, "it has {} channels, not 1 or 3", image.channels);
         let (size, image) = (self.resize.working_size(image.size()), self.with_white(image)?);
         ensure!(
             size[0].max(size[1]) < 1 << 16 && size[0] * size[1] <= 1 << 27,
+            Image,
             "its working size, {} x {}, is too large",
             size[1],
             size[0]
@@ -123,7 +128,7 @@ impl Preprocessing {
 
     /// A file's working image.
     pub fn read(&self, path: &Path) -> Result<Image> {
-        self.apply(decode(path)?).with_context(|| path.display().to_string())
+        self.apply(Image::open(path)?).with_context(|| path.display().to_string())
     }
 
     /// The working images of files, in order.

@@ -1,6 +1,6 @@
 //! Running a network of fixed input size over images of any size.
 
-use anyhow::Result;
+use crate::error::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::Image;
@@ -22,6 +22,18 @@ pub struct Tiling {
 }
 
 impl Tiling {
+    /// Fails unless its windows have whole cells in their middles, and equal margins.
+    pub fn check(self) -> Result<()> {
+        let Self { window, stride, cell } = self;
+        let ordered = 1 <= cell && cell <= stride && stride <= window && window <= 4096;
+        ensure!(
+            ordered && stride.is_multiple_of(cell) && (window - stride).is_multiple_of(2),
+            Model,
+            "{self:?} covers no image"
+        );
+        Ok(())
+    }
+
     /// The pixels around a window's middle.
     pub fn margin(self) -> usize {
         (self.window - self.stride) / 2
@@ -62,28 +74,27 @@ impl Tiling {
         images.iter().enumerate().flat_map(of_image).collect()
     }
 
-    fn append_window(self, image: &Image, place: [usize; 2], batch: &mut Vec<f32>) -> Result<()> {
-        image.append_window(
-            place.map(|index| (index * self.stride) as isize - self.margin() as isize),
-            self.window,
-            batch,
-        );
-        Ok(())
+    /// Appends a window to a batch, by its index.
+    fn cutter(self, images: &[Image], windows: &[(usize, [usize; 2])]) -> impl Fn(usize, &mut Vec<f32>) -> Result<()> {
+        move |index, batch| {
+            let (image, place) = windows[index];
+            let corner = place.map(|index| (index * self.stride) as isize - self.margin() as isize);
+            images[image].append_window(corner, self.window, batch);
+            Ok(())
+        }
     }
 
     /// Runs `predictor` on every window of these images. Each output has its values for each cell of
     /// a window's middle, with cells of the given side. It comes back as `[cell rows, cell columns, values]` for each image.
-    pub fn run(self, predictor: &mut Predictor, cells: &[usize], images: &[Image]) -> Result<Vec<Vec<Array>>> {
+    pub async fn run(self, predictor: &mut Predictor, cells: &[usize], images: &[Image]) -> Result<Vec<Vec<Array>>> {
         let windows = self.windows(images);
-        let outputs = predictor.run_with(windows.len(), |index, batch| {
-            self.append_window(&images[windows[index].0], windows[index].1, batch)
-        })?;
+        let outputs = predictor.run_with_async(windows.len(), self.cutter(images, &windows)).await?;
         Ok(self.stitch_all(&outputs, cells, images.iter().map(Image::size)))
     }
 
     /// The same as [`Self::run`] with `first`, and then with `second` on the maps that this gives, which stay on the device.
     /// A window of `then` is one cell, or else all of a whole image's.
-    pub fn run_both(
+    pub async fn run_both(
         self,
         first: &mut Predictor,
         (then, second): (Self, &mut Predictor),
@@ -97,15 +108,12 @@ impl Tiling {
         let within = |&(image, place): &(usize, [usize; 2])| {
             [0, 1].map(|axis| side.min(then.grid(sizes[image])[axis] - place[axis] * side))
         };
-        let outputs = first.run_into(
-            second,
-            windows.len(),
-            |index, batch| self.append_window(&images[windows[index].0], windows[index].1, batch),
-            |index| {
-                let [rows, columns] = within(&windows[index]);
-                (0..rows).map(|row| row * side..row * side + columns).collect()
-            },
-        )?;
+        let wanted = |window| {
+            let [rows, columns] = within(window);
+            (0..rows).map(|row| row * side..row * side + columns).collect()
+        };
+        let wanted: Vec<_> = windows.iter().map(wanted).collect();
+        let outputs = first.run_into(second, self.cutter(images, &windows), &wanted).await?;
         let places = windows.iter().flat_map(|window @ &(image, [top, left])| {
             indices(within(window)).map(move |[row, column]| (image, top * side + row, left * side + column))
         });

@@ -1,203 +1,220 @@
 //! Banks of normal features for the nearest-neighbour signals.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use anyhow::Result;
 use rand::{RngExt, seq::index::sample};
 
-use super::{
-    Design, Layout, Signal,
-    graph::{BANKS, Output, PROJECTION},
-    pollution::Crowd,
-    scorer::Mapper,
-};
+use super::{Collection, Design, graph::Output, mapper::Mapper, pollution::Crowd};
 use crate::{
-    data::ImageStore,
+    data::{ImageId, ImageStore},
+    error::Result,
     methods::Session,
-    nn::{Array, Rng, Weights},
+    nn::{Array, Rng, Weights, rng},
     stats::{
         ascending,
         nearest::{self, GrowingSearch},
-        projection::Principal,
     },
 };
 
-const MOST_CELLS: usize = 16_384;
-const MOST_CELLS_OF_WHOLE_IMAGES: usize = 4096;
-/// The most entries in the bank of whole images, and the most values.
-const MOST_IMAGES: [usize; 2] = [2560, 1 << 22];
-const CELLS_FOR_PROJECTION: usize = 20_000;
+const MOST_SUMMARIES: usize = 2560;
+const MOST_VALUES_OF_SUMMARIES: usize = 1 << 22;
+/// An even sample comes from at least this many images, if there are as many.
+const FEWEST_IMAGES: usize = 32;
+/// An image adds at least this many cells to a coreset.
+const LEAST_SHARE: usize = 8;
+/// The owner of a column that holds no entry.
+const NOBODY: f32 = -1.0;
 
-/// The most entries in the bank of cells and in that of whole images.
-pub(super) fn most_entries(layout: Layout) -> [usize; 2] {
-    if layout == Layout::Whole { [MOST_CELLS_OF_WHOLE_IMAGES, MOST_IMAGES[0]] } else { [MOST_CELLS, 1] }
+/// How an image's share of a bank is chosen from its cells.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sampling {
+    /// At random.
+    Even,
+    /// Favouring those that are far from the bank so far. It takes one pass, and flat memory.
+    Coreset,
 }
 
-pub(super) struct Bank {
-    name: &'static str,
-    entries: Array,
-    handicaps: Vec<f32>,
+/// What a bank holds.
+#[derive(Clone, Copy)]
+pub struct Recipe {
+    /// Of its arrays.
+    pub name: &'static str,
+    pub output: Output<'static>,
+    /// Entries.
+    pub most: usize,
+    pub sampling: Sampling,
+    /// Whether an entry is handicapped by the sparseness of its surroundings, so that being near a polluting one counts for little.
+    pub discounted: bool,
+}
+
+impl Recipe {
+    /// An even sample of an output.
+    pub fn even(name: &'static str, output: Output<'static>, most: usize) -> Self {
+        Self { name, output, most, sampling: Sampling::Even, discounted: false }
+    }
+
+    /// As many whole images' summaries as their width allows.
+    pub fn summaries(name: &'static str, design: &Design) -> Self {
+        let most = (MOST_VALUES_OF_SUMMARIES / design.width_of(Output::Summary)).clamp(2, MOST_SUMMARIES);
+        Self::even(name, Output::Summary, most)
+    }
+}
+
+pub struct Bank {
+    recipe: Recipe,
+    pub entries: Array,
     /// The image that each entry came from.
-    owners: Vec<usize>,
+    owners: Vec<ImageId>,
+    handicaps: Vec<f32>,
+    /// The entries that it will have in the end.
+    room: usize,
+    /// The images that will have given them, and those that have so far.
+    planned: usize,
+    seen: usize,
+    rng: Rng,
 }
 
 impl Bank {
-    fn new(name: &'static str, width: usize) -> Self {
-        Self { name, entries: Array::matrix(Vec::new(), width), handicaps: Vec::new(), owners: Vec::new() }
+    /// An empty bank, for these images of a store and then `to_come` more like them.
+    pub fn new(
+        recipe: Recipe,
+        design: &Design,
+        store: &ImageStore,
+        images: &[usize],
+        to_come: usize,
+        seed: u64,
+    ) -> Self {
+        let side = recipe.output.cell_side(design);
+        let cells: usize =
+            images.iter().map(|&image| store.size(image).iter().map(|len| len.div_ceil(side)).product::<usize>()).sum();
+        let each = cells.div_ceil(images.len());
+        let planned = (images.len() + to_come).min(match recipe.sampling {
+            Sampling::Even => recipe.most.div_ceil(each).max(FEWEST_IMAGES.min(recipe.most)),
+            Sampling::Coreset => recipe.most / LEAST_SHARE,
+        });
+        Self {
+            recipe,
+            entries: Array::matrix(Vec::new(), design.width_of(recipe.output)),
+            owners: Vec::new(),
+            handicaps: Vec::new(),
+            room: recipe.most.min(planned * each),
+            planned,
+            seen: 0,
+            rng: rng(seed, recipe.name),
+        }
     }
 
-    fn push(&mut self, entry: &[f32], owner: usize) {
+    fn push(&mut self, entry: &[f32], owner: ImageId) {
         self.entries.values.extend(entry);
         self.entries.shape[0] += 1;
         self.handicaps.push(0.0);
         self.owners.push(owner);
     }
 
-    /// The entries from some images.
-    pub fn entries_of(&self, images: &[usize]) -> Array {
-        let images: HashSet<usize> = images.iter().copied().collect();
-        self.entries.select((0..self.owners.len()).filter(|&entry| images.contains(&self.owners[entry])))
+    /// Takes a share of entries from each of these images, which are in random order, until it is full.
+    pub fn add(
+        &mut self,
+        session: &Session<'_>,
+        design: &Design,
+        weights: &Weights,
+        from: &Collection,
+        images: &[usize],
+    ) -> Result<()> {
+        let images = &images[..images.len().min(self.planned - self.seen)];
+        if images.is_empty() {
+            return Ok(());
+        }
+        let width = self.entries.width();
+        let mut search = GrowingSearch::new(session.gpu, session.scoring_target()?, width);
+        session.progress.begin("choosing normal features", images.len());
+        Mapper::of(session, design, weights, &[self.recipe.output])?.each(
+            session,
+            weights,
+            &from.store,
+            images,
+            |image, outputs| {
+                self.seen += 1;
+                let cells = &outputs[0].values;
+                let share = (self.room * self.seen / self.planned - self.owners.len()).min(cells.len() / width);
+                let chosen = match self.recipe.sampling {
+                    Sampling::Even => sample(&mut self.rng, cells.len() / width, share).into_vec(),
+                    Sampling::Coreset => {
+                        // A weighted sample without replacement (Efraimidis and Spirakis), with weights of distance⁸.
+                        let key = |&square: &f32| {
+                            (-(1.0 - self.rng.random::<f32>()).ln()).ln() - 4.0 * square.max(1e-12).ln()
+                        };
+                        let keys: Vec<f32> =
+                            search.nearest_squared_distances(cells, &self.entries)?.iter().map(key).collect();
+                        ascending(&keys)
+                    }
+                };
+                chosen[..share].iter().for_each(|cell| self.push(&cells[cell * width..][..width], from.ids[image]));
+                Ok(())
+            },
+        )
     }
 
-    /// Handicaps each entry by the sparseness of its surroundings, so that being near a polluting one counts for little.
-    /// Only `fitted` images count as surroundings: a held-out image must not shrink the handicaps that it is scored with.
-    fn discount_loners(&mut self, fitted: &[usize]) {
-        self.handicaps = Crowd::new(&self.entries_of(fitted)).sparseness(&self.entries);
+    /// Sets the handicaps. Only `fitted` images count as surroundings: a held-out image must not shrink the handicaps that it is scored with.
+    pub fn discount(&mut self, fitted: &HashSet<ImageId>) {
+        if self.recipe.discounted {
+            let surroundings =
+                self.entries.select((0..self.owners.len()).filter(|&entry| fitted.contains(&self.owners[entry])));
+            self.handicaps = Crowd::new(&surroundings).sparseness(&self.entries);
+        }
+    }
+
+    fn capacity(&self) -> usize {
+        nearest::capacity(self.room)
+    }
+
+    /// Puts it where a signal finds it.
+    pub fn install(&self, design: &mut Design, weights: &mut Weights) {
+        design.banks.insert(self.recipe.name.to_owned(), self.capacity());
+        weights.extend(nearest::weights(self.recipe.name, &self.entries, self.capacity()));
+        weights.extend([self.bias(None)]);
     }
 
     /// The variable that holds its handicaps, and that hides the entries of an image.
-    pub fn bias(&self, without: Option<usize>) -> (String, Array) {
-        let (name, mut bias) = nearest::bias(self.name, &self.entries, self.capacity());
+    pub fn bias(&self, without: Option<ImageId>) -> (String, Array) {
+        let (name, mut bias) = nearest::bias(self.recipe.name, &self.entries, self.capacity());
         for ((bias, handicap), &owner) in bias.values.iter_mut().zip(&self.handicaps).zip(&self.owners) {
             *bias = if Some(owner) == without { nearest::ABSENT } else { *bias + handicap };
         }
         (name, bias)
     }
 
-    pub fn holds(&self, image: usize) -> bool {
+    pub fn holds(&self, image: ImageId) -> bool {
         self.owners.contains(&image)
     }
 
-    fn capacity(&self) -> usize {
-        nearest::capacity(self.owners.len())
-    }
-}
-
-/// Fills the banks of a design from normal images.
-pub(super) struct Builder<'a, 'b> {
-    pub session: &'a Session<'b>,
-    pub store: &'a ImageStore,
-    pub design: &'a mut Design,
-    pub weights: &'a mut Weights,
-    pub rng: Rng,
-}
-
-impl Builder<'_, '_> {
-    fn cells_in(&self, image: usize) -> usize {
-        self.design.tiling.cells_in(self.store.size(image))
-    }
-
-    /// Draws about `count` rows of an output evenly from the first images, which are in random order.
-    fn gather(&mut self, name: &'static str, output: Output, images: &[usize], count: usize) -> Result<Bank> {
-        let each = if output == Output::Summary {
-            1
-        } else {
-            self.cells_in(images[0]).min(count.div_ceil(images.len().min(32)))
-        };
-        let (images, mut bank) = (&images[..images.len().min(count.div_ceil(each))], None);
-        self.session.progress.begin("sampling features", images.len());
-        Mapper::new(self.session, self.design, self.weights, &[output])?.each(
-            self.session,
-            self.store,
-            images,
-            |image, outputs| {
-                let (width, bank) =
-                    (outputs[0].shape[2], bank.get_or_insert_with(|| Bank::new(name, outputs[0].shape[2])));
-                let rows = outputs[0].values.len() / width;
-                sample(&mut self.rng, rows, each.min(rows))
-                    .iter()
-                    .for_each(|row| bank.push(&outputs[0].values[row * width..][..width], image));
-                Ok(())
-            },
-        )?;
-        Ok(bank.expect("there is an image"))
-    }
-
-    /// Grows a coreset in one pass and flat memory: each image adds its share of cells, favouring
-    /// those that are far from the bank so far.
-    fn coreset(&mut self, images: &[usize]) -> Result<Bank> {
-        let capacity = MOST_CELLS.min(images.iter().map(|&image| self.cells_in(image)).sum());
-        let width = self.weights[&format!("{PROJECTION}.bias")].values.len();
-        let (mut bank, mut search, mut seen) =
-            (Bank::new(BANKS[0], width), GrowingSearch::new(self.session.gpu, self.session.inference(), width), 0);
-        self.session.progress.begin("choosing normal features", images.len());
-        Mapper::new(self.session, self.design, self.weights, &[Output::Cells])?.each(
-            self.session,
-            self.store,
-            images,
-            |image, outputs| {
-                seen += 1;
-                let (cells, share) = (&outputs[0].values, capacity * seen / images.len() - bank.owners.len());
-                // A weighted sample without replacement (Efraimidis and Spirakis), with weights of distance⁸.
-                let key = |&square: &f32| (-(1.0 - self.rng.random::<f32>()).ln()).ln() - 4.0 * square.max(1e-12).ln();
-                let keys: Vec<f32> = search.least_squares(cells, &bank.entries)?.iter().map(key).collect();
-                for cell in ascending(&keys).into_iter().take(share) {
-                    bank.push(&cells[cell * width..][..width], image);
-                }
-                Ok(())
-            },
-        )?;
-        Ok(bank)
-    }
-
-    /// Fits the projection to the first `fitted` images, then fills the banks from all of them.
-    pub fn build(&mut self, images: &[usize], fitted: usize, discount_loners: bool) -> Result<Vec<Bank>> {
-        if !self.design.signals.contains(&Signal::Features) {
-            return Ok(Vec::new());
-        }
-        let features = self.gather(PROJECTION, Output::Features, &images[..fitted], CELLS_FOR_PROJECTION)?.entries;
-        let (matrix, bias) = Principal::of(&features).whitening(
-            features.width().min(Design::MOST_DIMENSIONS),
-            if self.design.backbone.is_some() { 10.0 } else { 0.01 },
-        );
-        self.weights.extend([(format!("{PROJECTION}.weight"), matrix), (format!("{PROJECTION}.bias"), bias)]);
-
-        let mut banks = Vec::new();
-        if self.design.layout == Layout::Patches {
-            banks.push(self.coreset(&images[..images.len().min(MOST_CELLS / 8)])?);
-        } else {
-            // Whole images may be polluted, and a coreset would seek the pollution out.
-            banks.push(self.gather(BANKS[0], Output::Cells, images, MOST_CELLS_OF_WHOLE_IMAGES)?);
-            // A summary is every cell's features, or with a backbone their mean.
-            let width = features.width() * if self.design.backbone.is_some() { 1 } else { self.cells_in(images[0]) };
-            banks.push(self.gather(
-                BANKS[1],
-                Output::Summary,
-                images,
-                MOST_IMAGES[0].min(MOST_IMAGES[1] / width).max(2),
-            )?);
-            banks.iter_mut().filter(|_| discount_loners).for_each(|bank| bank.discount_loners(&images[..fitted]));
-        }
-        for (bank, entries) in banks.iter().zip(&mut self.design.banks) {
-            *entries = bank.capacity();
-            self.weights.extend(nearest::weights(bank.name, &bank.entries, *entries));
-            self.weights.extend([bank.bias(None)]);
-        }
-        Ok(banks)
+    /// The array that has, for each column, the place of its owner among `images`.
+    pub fn owners(&self, images: &[ImageId]) -> (String, Array) {
+        let places: HashMap<ImageId, usize> = images.iter().copied().zip(0..).collect();
+        let owners = self.owners.iter().map(|owner| places[owner] as f32).chain(std::iter::repeat(NOBODY));
+        (format!("{}.owners", self.recipe.name), Array::vector(owners.take(self.capacity()).collect()))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Bank;
+    use super::*;
 
     #[test]
     fn a_held_out_image_leaves_no_trace_once_it_is_left_out() {
         let biases = |held_out: f32| {
-            let mut bank = Bank::new("bank", 1);
-            (0..40).for_each(|image| bank.push(&[if image < 39 { image as f32 } else { held_out }], image));
-            bank.discount_loners(&Vec::from_iter(0..39));
-            bank.bias(Some(39))
+            let mut bank = Bank {
+                recipe: Recipe { discounted: true, ..Recipe::even("bank", Output::Summary, 40) },
+                entries: Array::matrix(Vec::new(), 1),
+                owners: Vec::new(),
+                handicaps: Vec::new(),
+                room: 40,
+                planned: 40,
+                seen: 40,
+                rng: rng(0, "bank"),
+            };
+            (0..40).for_each(|image| bank.push(&[if image < 39 { image as f32 } else { held_out }], ImageId(image)));
+            bank.discount(&(0..39).map(ImageId).collect());
+            bank.bias(Some(ImageId(39)))
         };
         assert_eq!(biases(3.01), biases(500.0));
     }

@@ -2,19 +2,22 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use anyhow::{Result, bail};
+use crate::error::{Result, bail, ensure};
 use serde::Serialize;
 
-use super::{Assessment, Detector, Folders, Scorer, Signal, spots::coverage};
+use super::{Assessment, Detector, Folders, Scorer, folders::coverage, graph::Output, mapper::Mapper};
 use crate::{
-    data::decode,
+    data::Image,
+    gpu::block,
     methods::Session,
     nn::Array,
+    reference::gg::Gg,
     stats::roc::{Roc, auc},
 };
 
 /// The figures of an evaluation. Shares run from 0 to 1.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Metrics {
     /// The area under the ROC curve.
     pub auc: f64,
@@ -33,11 +36,12 @@ pub struct Metrics {
     /// The number of abnormal images.
     pub abnormal: usize,
     /// The AUC of each signal alone.
-    pub signals: BTreeMap<Signal, f64>,
+    pub signals: BTreeMap<&'static str, f64>,
 }
 
 /// An image and what the detector made of it.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Judged {
     /// Its file.
     pub path: PathBuf,
@@ -47,11 +51,20 @@ pub struct Judged {
 
 /// A detector's results on labelled images.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Evaluation {
     /// The figures.
     pub metrics: Metrics,
     /// The normal images, then the abnormal ones.
     pub images: [Vec<Judged>; 2],
+}
+
+/// The decoder's distribution for each sample of a working image.
+#[derive(Clone, Debug)]
+pub struct Reconstruction {
+    pub input: Image,
+    /// In the order of its samples.
+    pub samples: Vec<Gg>,
 }
 
 /// The pixels of each class, counted by their heat, so that memory does not grow with the collection.
@@ -86,9 +99,28 @@ impl Detector {
         map.resampled(size).values.into_iter().map(|value| (value - calm) / (full - calm)).collect()
     }
 
+    /// What the decoder makes of working images. With a backbone it decodes features, so there is nothing to show.
+    pub(crate) fn reconstruct(&self, session: &Session<'_>, images: Vec<Image>) -> Result<Vec<Reconstruction>> {
+        let design = &self.description.design;
+        if !design.sees_pixels() {
+            return Ok(Vec::new());
+        }
+        let decoded = block(Mapper::of(session, design, &self.arrays, &[Output::Decoded])?.run(&self.arrays, &images))?;
+        let pair = |(input, outputs): (Image, Vec<Array>)| {
+            let heads: Vec<f64> = outputs[0].values.iter().copied().map(f64::from).collect();
+            Reconstruction { samples: Gg::all(&heads, input.channels), input }
+        };
+        Ok(images.into_iter().zip(decoded).map(pair).collect())
+    }
+
     /// Scores labelled images. An MVTec category stands for its test set. If any image is broken, the error lists them all.
     pub fn evaluate(&self, session: &Session<'_>, folders: &Folders) -> Result<Evaluation> {
         let [normal, abnormal] = folders.find("test")?;
+        ensure!(
+            !normal.is_empty() && !abnormal.is_empty(),
+            Data,
+            "an evaluation needs both normal and abnormal images"
+        );
         let masks: Vec<Option<PathBuf>> = abnormal.iter().map(|image| folders.mask(image)).collect();
         let masked = masks.iter().flatten().count();
         if masked < masks.len() && (masked > 0 || folders.masks.is_some()) {
@@ -106,7 +138,7 @@ impl Detector {
             match result {
                 Ok((assessment, image)) => {
                     if let Some(pixels) = &mut pixels {
-                        let mask = nth_abnormal.and_then(|nth| masks[nth].as_deref()).map(decode).transpose()?;
+                        let mask = nth_abnormal.and_then(|nth| masks[nth].as_deref()).map(Image::open).transpose()?;
                         pixels.add(
                             &self.heat(&assessment.map, image.size()),
                             mask.map(|mask| coverage(&mask, image.size())).as_deref(),
@@ -114,12 +146,12 @@ impl Detector {
                     }
                     images[usize::from(nth_abnormal.is_some())].push(Judged { path: path.to_owned(), assessment });
                 }
-                Err(error) => broken += &format!("\n  {error:#}"),
+                Err(error) => broken += &format!("\n  {error}"),
             }
             session.progress.advance(done)
         })?;
         if !broken.is_empty() {
-            bail!("some images cannot be read:{broken}");
+            bail!(Image, "some images cannot be read:{broken}");
         }
 
         let column = |value: &dyn Fn(&Assessment) -> f32| {
@@ -131,7 +163,7 @@ impl Detector {
             |scores: &[f32]| scores.iter().filter(|&&score| score > threshold).count() as f64 / scores.len() as f64;
         let signals = self.description.combination.terms.iter().enumerate().map(|(index, term)| {
             let [normal, abnormal] = column(&|assessment| assessment.signals[index]);
-            (term.signal, auc(&normal, &abnormal))
+            (term.signal.name(), auc(&normal, &abnormal))
         });
         let metrics = Metrics {
             auc: roc.auc(),

@@ -1,37 +1,48 @@
 //! What a user trains and ships: preprocessing, networks, a combined score and its threshold, in one file.
+//!
+//! A detector is an extractor, which gives feature maps, and signals, which read them. It is made in three steps:
+//! `learn` fits networks, `index` fills banks, and `calibrate`, which alone sees the held-out images, sets the threshold.
 
 mod bank;
+mod calibrate;
 mod combine;
+mod defaults;
+mod description;
 mod design;
 mod evaluate;
-mod fit;
+mod export;
+pub(crate) mod extractors;
+mod folders;
 mod graph;
-mod losses;
-mod onnx;
+mod index;
+mod learn;
+mod mapper;
+mod migrate;
 mod options;
+mod parts;
 mod pollution;
 mod programs;
+mod roles;
 mod scorer;
-mod split;
-mod spots;
-mod template;
+mod signals;
 mod train;
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
-use anyhow::{Context, Result, ensure};
-pub use combine::{Combination, Signal, Term};
-pub use design::Design;
+pub(crate) use description::Description;
+pub(crate) use design::Design;
+pub(crate) use evaluate::Reconstruction;
 pub use evaluate::{Evaluation, Judged, Metrics};
-pub use options::{Layout, Options, Parts};
-pub use scorer::{Assessment, Reconstruction, Scorer};
-use serde::{Deserialize, Serialize};
-pub use split::Split;
-pub use train::Folders;
+pub use extractors::Pretrained;
+pub use folders::Folders;
+pub use options::{Framing, Options, Parts};
+pub(crate) use roles::{Collection, Known, Roles};
+pub use scorer::{Assessment, Scorer};
+pub(crate) use train::prepare;
 
 use crate::{
+    error::Result,
     files::{self, Kind},
-    kernels::Precision,
     nn::Weights,
     stats::conformal::Calibration,
 };
@@ -39,83 +50,56 @@ use crate::{
 const CALIBRATION: &str = "calibration";
 const LOSSES: &str = "losses.";
 
-/// How a detector came about.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Provenance {
-    /// The version of gvae.
-    pub version: String,
-    /// The adapter that it was trained on.
-    pub adapter: String,
-    /// Of training.
-    pub precision: Precision,
-    /// Of every random choice.
-    pub seed: u64,
-    /// Normal images for training, validation and calibration.
-    pub normal: [usize; 3],
-    /// Abnormal images for training and validation.
-    pub abnormal: [usize; 2],
-    /// The η that validation chose, if it chose one.
-    pub eta: Option<f32>,
-}
-
-/// Everything about a detector but its arrays.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Description {
-    /// Its preprocessing and networks.
-    pub design: Design,
-    /// How its signals make one score.
-    pub combination: Combination,
-    /// A score over this is abnormal.
-    pub threshold: f32,
-    /// The most that the share of normal images over the threshold is expected to be.
-    pub false_alarm_rate: f64,
-    /// The values at which a heat map starts to show, and is at its fullest.
-    pub heat_range: [f32; 2],
-    /// How it came about.
-    pub training: Provenance,
-}
-
-/// A trained anomaly detector.
+/// A trained anomaly detector. A clone shares its weights.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Detector {
-    /// Its settings.
-    pub description: Description,
+    pub(crate) description: Description,
     /// Its weights, banks, calibration scores and training curves.
-    pub arrays: Weights,
+    pub(crate) arrays: Arc<Weights>,
+    /// The scores of the normal images that it was not fitted to.
+    calibration: Calibration,
 }
 
 impl Detector {
+    /// Fails unless the two fit each other.
+    pub(crate) fn new(description: Description, arrays: Weights) -> Result<Self> {
+        description.check(&arrays).map_err(files::inconsistent)?;
+        let scores = arrays.get(CALIBRATION).map(|scores| scores.values.clone());
+        let calibration = Calibration::new(scores.unwrap_or_default()).map_err(files::inconsistent)?;
+        Ok(Self { description, arrays: Arc::new(arrays), calibration })
+    }
+
     /// Writes it as one safetensors file, atomically.
     pub fn save(&self, path: &Path) -> Result<()> {
         files::save(path, Kind::Detector, &self.description, &self.arrays)
     }
 
-    /// Reads what [`Self::save`] wrote.
+    /// Reads a file that this or an earlier version saved.
     pub fn load(path: &Path) -> Result<Self> {
-        let (description, arrays) = files::load(path, Kind::Detector, |description: &Description, arrays| {
-            description.design.validate()?;
-            let terms = &description.combination.terms;
-            ensure!(
-                !terms.is_empty() && terms.iter().all(|term| description.design.signals.contains(&term.signal)),
-                "its score has the wrong terms"
-            );
-            let distinct = terms.iter().map(|term| term.signal).collect::<std::collections::BTreeSet<_>>();
-            ensure!(
-                distinct.len() == terms.len() && terms[0].signal != Signal::Position,
-                "its score has the wrong terms"
-            );
-            ensure!(
-                !arrays.get(CALIBRATION).context("it has no calibration")?.values.is_empty(),
-                "its calibration is empty"
-            );
-            Ok(())
-        })?;
-        Ok(Self { description, arrays })
+        files::load(path, Self::from_bytes)
     }
 
-    /// The scores of the normal images that it was not fitted to.
-    pub fn calibration(&self) -> Calibration {
-        Calibration::new(self.arrays[CALIBRATION].values.clone())
+    /// From the contents of such a file.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let mut contents = files::parse(bytes, Kind::Detector)?;
+        migrate::to_current(&mut contents.description, contents.format_version);
+        let (description, arrays) = contents.described()?;
+        Self::new(description, arrays)
+    }
+
+    /// A score over this is abnormal.
+    pub fn threshold(&self) -> f32 {
+        self.description.threshold
+    }
+
+    /// The most that the share of normal images over the threshold is expected to be.
+    pub fn false_alarm_rate(&self) -> f64 {
+        self.description.false_alarm_rate
+    }
+
+    /// The names of its signals.
+    pub fn signals(&self) -> impl Iterator<Item = &'static str> {
+        self.description.combination.terms.iter().map(|term| term.signal.name())
     }
 
     /// Each phase of its training, with the loss at each step.

@@ -1,15 +1,16 @@
 //! What a user can choose about a detector.
 
-use anyhow::{Result, ensure};
+use crate::error::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::methods::{Method, Pretrained};
+use super::Pretrained;
+use crate::methods::Method;
 
 /// How an image is looked at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
-pub enum Layout {
+pub enum Framing {
     /// All at once, shrunk to a small square.
     Whole,
     /// As overlapping patches.
@@ -39,7 +40,7 @@ pub struct Options {
     /// [`Method::Default`] or [`Method::SsGvae`].
     pub method: Method,
     /// Whole images or patches.
-    pub layout: Option<Layout>,
+    pub framing: Option<Framing>,
     /// The working side: of the square, or of a square with a typical image's area.
     pub size: Option<usize>,
     /// The channels of the network's first block.
@@ -68,22 +69,20 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        let (layout, size, width, latent, steps, batch, rate, eta, false_alarm_rate, pretrained, without) =
-            Default::default();
         Self {
             method: Method::Default,
-            layout,
-            size,
-            width,
-            latent,
-            steps,
-            batch,
-            rate,
-            eta,
+            framing: None,
+            size: None,
+            width: None,
+            latent: None,
+            steps: None,
+            batch: None,
+            rate: None,
+            eta: None,
             draws: 1,
-            false_alarm_rate,
-            pretrained,
-            without,
+            false_alarm_rate: None,
+            pretrained: None,
+            without: Vec::new(),
             seed: 0,
         }
     }
@@ -94,11 +93,13 @@ impl Options {
     pub fn validate(&self) -> Result<()> {
         ensure!(
             matches!(self.method, Method::Default | Method::SsGvae),
+            Usage,
             "a detector's method is default or ss-gvae, not {}",
             self.method
         );
         ensure!(
             self.pretrained.is_none() || self.method == Method::Default,
+            Usage,
             "pretrained features need the default method"
         );
         let sizes = [
@@ -112,6 +113,7 @@ impl Options {
         {
             ensure!(
                 value.is_none_or(|value| range.contains(&value)),
+                Usage,
                 "the {name} must be from {} to {}",
                 range.start(),
                 range.end()
@@ -122,7 +124,7 @@ impl Options {
             ("η", self.eta.map(f64::from)),
             ("false-alarm rate", self.false_alarm_rate),
         ] {
-            ensure!(value.is_none_or(|value| value > 0.0 && value < 1.0), "the {name} must be between 0 and 1");
+            ensure!(value.is_none_or(|value| value > 0.0 && value < 1.0), Usage, "the {name} must be between 0 and 1");
         }
         Ok(())
     }

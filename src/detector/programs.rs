@@ -1,77 +1,54 @@
 //! A design's work as programs, without any images: what kernel engineers read and compile.
 
-use anyhow::Result;
-
-use super::{
-    Design, Layout, Options, Signal, bank,
-    graph::{self, Output, TURNS},
-    losses,
-    scorer::Mapper,
-};
+use super::{Design, Options, graph::Output, learn::Lesson, signals::Brief};
 use crate::{
+    error::Result,
     gpu::Program,
-    methods::{Backbone, Session},
-    nn::{Adam, Depth, Feed, FeedShape, Mode, Network},
+    methods::{Architecture, Budget, Session},
+    nn::{Adam, Depth, FeedShape},
     stats::nearest,
-    tape::Tensor,
 };
 
 /// Stands in for a collection. Its size changes no kernel but for the constants of the feed.
 const WINDOWS: usize = 1000;
 
 impl Design {
-    fn training_step(
-        &self,
-        session: &Session<'_>,
-        [batch, jitter]: [usize; 2],
-        loss: &dyn Fn(&mut Network, Feed, Tensor) -> Tensor,
-    ) -> Result<Program> {
-        let (side, channels) = (self.model.architecture.side, self.model.architecture.channels);
-        let depth = if self.backbone.is_some() { Depth::F32 } else { self.preprocessing.depth() };
+    fn training_step(&self, session: &Session<'_>, lesson: &Lesson<'_>, budget: &Budget) -> Result<Program> {
+        let Architecture { side, channels, .. } = self.model.architecture;
+        let depth = if self.sees_pixels() { self.preprocessing.depth() } else { Depth::F32 };
         let bytes = WINDOWS * side * side * channels * depth.bytes();
-        let mut network = Network::new(&session.target, Mode::Training);
-        let shape = FeedShape { batch, side, channels, depth, bytes, sites: WINDOWS, jitter: jitter as u32 };
-        let (feed, weights) = (Feed::record(&mut network, shape), network.input([2]));
-        let (loss, parameters) = (loss(&mut network, feed, weights), network.parameters());
-        Adam::record(&mut network, loss, &parameters);
-        network.lower(&[], 1)
+        let shape =
+            FeedShape { batch: lesson.batch, side, channels, depth, bytes, spots: WINDOWS, jitter: budget.jitter };
+        let (mut network, .., loss) = lesson.phase(self, budget).record(shape);
+        let parameters = network.parameters();
+        Adam::record(&mut network, loss, &parameters)?;
+        network.lower(&session.target()?, &[], 1)
     }
 
     /// A step of each network that these options train, then each that scores, by name. The banks are taken to be full.
-    pub fn programs(&self, session: &Session<'_>, options: &Options) -> Result<Vec<(&'static str, Program)>> {
-        let (model, cell, budget) = (&self.model, self.tiling.cell, options.budget(self, WINDOWS));
-        let step = |batch, loss: &dyn Fn(&mut Network, Feed, Tensor) -> Tensor| {
-            self.training_step(session, [batch, budget.jitter as usize], loss)
-        };
-        let mut design = Self { banks: bank::most_entries(self.layout).map(nearest::capacity), ..self.clone() };
+    pub fn programs(&self, session: &Session<'_>, options: &Options) -> Result<Vec<(String, Program)>> {
+        let budget = options.budget(self, WINDOWS);
+        let brief = Brief { design: self, options, labelled: false };
+        let signals = brief.signals();
         let mut programs = Vec::new();
-        if (self.backbone, self.layout) == (None, Layout::Patches) {
-            let loss = |network: &mut Network, feed, weights| losses::patches(network, model, cell, feed, weights);
-            programs.push(("train-patches", step(budget.batch, &loss)?));
-        } else {
-            let loss = |network: &mut Network, feed: Feed, weights| {
-                model.loss(network, feed.windows, feed.labels, weights).total
-            };
-            programs.push(("train-ss-gvae", step(budget.batch, &loss)?));
+        let of_signals = signals.iter().filter_map(|signal| signal.lesson(self, &budget));
+        for lesson in [self.extractor.lesson(self, &signals, &budget)].into_iter().chain(of_signals) {
+            programs.push((format!("train-{}", lesson.name), self.training_step(session, &lesson, &budget)?));
         }
-        if (self.backbone, self.layout) == (None, Layout::Whole) {
-            let [defects, turned] = [losses::BLEMISH_BATCH_DIVISOR, TURNS].map(|share| budget.batch.div_ceil(share));
+        let target = session.scoring_target()?;
+        if let Some(backbone) = self.extractor.backbone() {
             programs.push((
-                "train-defects",
-                step(defects, &|network, feed, _| losses::blemishes(network, model, cell, feed))?,
+                String::from("features"),
+                backbone.recording(self.preprocessing.channels, false).program(&target)?,
             ));
-            programs
-                .push(("train-rotation", step(turned, &|network, feed, _| losses::rotation(network, model, feed))?));
-            design.signals.push(Signal::Rotation);
         }
-        if let Some(tiling) = self.backbone {
-            let (network, [_, features]) = Backbone::record(session, tiling, self.preprocessing.channels);
-            programs.push(("features", network.lower(&[features], network.parts())?));
-        }
-        let (mut network, x) = Mapper::network(session, &design);
-        let outputs: Vec<_> = design.signals.iter().copied().map(Output::Signal).chain([Output::Mean]).collect();
-        let (outputs, _) = graph::record(&mut network, &design, x, &outputs);
-        programs.push(("score", network.lower(&outputs, network.parts())?));
+        let recipes = signals.iter().filter_map(|signal| signal.bank(&brief));
+        let full = Self {
+            banks: recipes.map(|recipe| (recipe.name.to_owned(), nearest::capacity(recipe.most))).collect(),
+            ..self.clone()
+        };
+        let outputs = Vec::from_iter(signals.iter().map(Output::Signal).chain([Output::Mean]));
+        programs.push((String::from("score"), full.record(&outputs, false).recording.program(&target)?));
         Ok(programs)
     }
 }

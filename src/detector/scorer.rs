@@ -1,97 +1,27 @@
-//! Running a detector over images.
+//! A detector on a device.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
-
 use super::{
-    Design, Detector, Layout, Signal,
-    combine::peak,
-    graph::{self, Output},
-    template::Template,
+    Detector,
+    combine::Reading,
+    extractors::BackboneRunner,
+    mapper::{CELLS_AT_ONCE, Mapper},
 };
 use crate::{
-    data::{Image, ImageStore, Tiling, each_in_order},
-    methods::{Backbone, Session},
-    nn::{Array, Network, Predictor, Weights},
-    reference::gg::Gg,
-    stats::conformal::Calibration,
-    tape::Tensor,
+    data::{Image, each_in_order},
+    error::{Context, Error, Result},
+    gpu::{Gpu, block},
+    kernels::{Precision, Target},
+    methods::Session,
+    nn::Array,
+    progress::Silent,
+    verification::verified_async,
 };
-
-/// Images are gathered until they have this many cells, so that small ones fill batches.
-const CELLS_AT_ONCE: usize = 8192;
-
-/// Some of a design's outputs, ready to run.
-pub(super) struct Mapper {
-    pub predictor: Predictor,
-    tiling: Tiling,
-    cell_sides: Vec<usize>,
-    /// With the place of its map among the outputs.
-    template: Option<(usize, Template)>,
-}
-
-impl Mapper {
-    /// An empty network for a design, with its windows.
-    pub fn network(session: &Session<'_>, design: &Design) -> (Network, Tensor) {
-        let tiling = design.tiling;
-        let (windows, parts) = match (design.layout, design.backbone) {
-            (Layout::Whole, _) => ((512 / tiling.cells().pow(2)).clamp(1, 32), 2),
-            (Layout::Patches, None) => (32, 6),
-            (Layout::Patches, Some(_)) => (256, 16),
-        };
-        let mut network = session.inference_in_parts(parts);
-        let x = network.input([windows, tiling.window, tiling.window, design.input_channels()]);
-        (network, x)
-    }
-
-    pub fn new(session: &Session<'_>, design: &Design, weights: &Weights, outputs: &[Output]) -> Result<Self> {
-        let ((mut network, x), tiling) = (Self::network(session, design), design.tiling);
-        let position = outputs.iter().position(|&output| output == Output::Signal(Signal::Position));
-        let template = position
-            .map(|place| Template::from_weights(weights, x.channels()).map(|template| (place, template)))
-            .transpose()?;
-        let (outputs, cell_sides) = graph::record(&mut network, design, x, outputs);
-        Ok(Self {
-            predictor: Predictor::new(session.gpu, &network, x, &outputs, weights)?,
-            tiling,
-            cell_sides,
-            template,
-        })
-    }
-
-    pub fn run(&mut self, images: &[Image]) -> Result<Vec<Vec<Array>>> {
-        let mut maps = self.tiling.run(&mut self.predictor, &self.cell_sides, images)?;
-        if let Some((place, template)) = &self.template {
-            maps.iter_mut()
-                .zip(images)
-                .for_each(|(maps, image)| maps.insert(*place, template.map(image, self.tiling.cell)));
-        }
-        Ok(maps)
-    }
-
-    /// Gives `take` the outputs of each of these images of a store.
-    pub fn each(
-        &mut self,
-        session: &Session<'_>,
-        store: &ImageStore,
-        images: &[usize],
-        mut take: impl FnMut(usize, Vec<Array>) -> Result<()>,
-    ) -> Result<()> {
-        let cells = images.first().map_or(1, |&image| self.tiling.cells_in(store.size(image)));
-        let mut done = 0;
-        for group in images.chunks(CELLS_AT_ONCE.div_ceil(cells.max(1))) {
-            let outputs = self.run(&group.iter().map(|&image| store.get(image)).collect::<Result<Vec<_>>>()?)?;
-            group.iter().zip(outputs).try_for_each(|(&image, outputs)| take(image, outputs))?;
-            done += group.len();
-            session.progress.advance(done)?;
-        }
-        Ok(())
-    }
-}
 
 /// What a detector makes of an image.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Assessment {
     /// Higher is more unusual.
     pub score: f32,
@@ -101,116 +31,116 @@ pub struct Assessment {
     pub abnormal: bool,
     /// The score of each cell, `[rows, columns]`.
     pub map: Array,
-    /// The score of each signal alone.
+    /// The score of each signal alone, in the order of [`Detector::signals`].
     pub signals: Vec<f32>,
     /// μ of the window where the map is highest.
     pub embedding: Vec<f32>,
 }
 
-/// The decoder's distribution for each sample of a working image.
-#[derive(Clone, Debug)]
-pub struct Reconstruction {
-    /// The working image.
-    pub input: Image,
-    /// In the order of its samples.
-    pub samples: Vec<Gg>,
-}
-
-/// A detector on a device.
-pub struct Scorer<'a> {
-    detector: &'a Detector,
-    calibration: Calibration,
-    backbone: Option<Backbone>,
+/// A detector on a device. It borrows nothing, so it can be kept, or sent to another thread.
+pub struct Scorer {
+    detector: Detector,
+    backbone: Option<BackboneRunner>,
     mapper: Mapper,
 }
 
-impl<'a> Scorer<'a> {
-    /// Compiles and uploads.
-    pub fn new(session: &Session<'_>, detector: &'a Detector) -> Result<Self> {
-        let (design, terms) = (&detector.description.design, &detector.description.combination.terms);
-        let outputs: Vec<_> = terms.iter().map(|term| Output::Signal(term.signal)).chain([Output::Mean]).collect();
-        let backbone = design
-            .backbone
-            .map(|tiling| Backbone::new(session, tiling, design.preprocessing.channels, &detector.arrays));
-        let (backbone, mapper) = (backbone.transpose()?, Mapper::new(session, design, &detector.arrays, &outputs)?);
-        Ok(Self { detector, calibration: detector.calibration(), backbone, mapper })
+impl Scorer {
+    /// Compiles and uploads a detector, with the session's kernels.
+    pub fn new(session: &Session<'_>, detector: &Detector) -> Result<Self> {
+        block(Self::with_target(session.gpu, &session.scoring_target()?, detector.clone()))
     }
 
-    fn conclude(&self, mut outputs: Vec<Array>) -> Result<Assessment> {
-        let (description, means) = (&self.detector.description, outputs.pop().expect("μ is the last output"));
-        let map = description.combination.map(&outputs);
-        let (score, cells) = (peak(&map.values), description.design.tiling.cells());
-        ensure!(map.values.iter().all(|cell| cell.is_finite()), "its score is not finite");
-        let highest = (0..map.values.len()).max_by(|&a, &b| map.values[a].total_cmp(&map.values[b])).unwrap_or(0);
-        let window = highest / map.shape[1] / cells * means.shape[1] + highest % map.shape[1] / cells;
-        Ok(Assessment {
-            score,
-            p_value: self.calibration.p_value(score),
-            abnormal: score > description.threshold,
-            map,
-            signals: outputs.iter().map(|signal| peak(&signal.values)).collect(),
-            embedding: means.values[window * means.shape[2]..][..means.shape[2]].to_vec(),
-        })
+    /// From the contents of a model file, with the default kernels. They are verified on the adapter's first use.
+    pub fn from_bytes(gpu: &Gpu, model: &[u8]) -> Result<Self> {
+        block(Self::from_bytes_async(gpu, model))
     }
 
-    /// Assesses images that are already what the detector's own networks take: features, if it has a backbone.
-    pub fn assess_inputs(&mut self, inputs: &[Image]) -> Result<Vec<Assessment>> {
-        self.mapper.run(inputs)?.into_iter().map(|outputs| self.conclude(outputs)).collect()
+    /// [`Self::from_bytes`] without blocking.
+    pub async fn from_bytes_async(gpu: &Gpu, model: &[u8]) -> Result<Self> {
+        let detector = Detector::from_bytes(model)?;
+        let target = verified_async(gpu, &Target::of(gpu).with_precision(Precision::F32)?, &Silent).await?;
+        Self::with_target(gpu, &target, detector).await
     }
 
-    /// Assesses working images.
+    async fn with_target(gpu: &Gpu, target: &Target, detector: Detector) -> Result<Self> {
+        let (design, weights) = (&detector.description.design, &detector.arrays);
+        let backbone = match design.extractor.backbone() {
+            Some(backbone) => {
+                Some(BackboneRunner::new(gpu, target, backbone, design.preprocessing.channels, weights).await?)
+            }
+            None => None,
+        };
+        let mapper =
+            Mapper::new(gpu, target, design, weights, &detector.description.combination.outputs(), true).await?;
+        Ok(Self { detector, backbone, mapper })
+    }
+
+    /// Its model.
+    pub fn detector(&self) -> &Detector {
+        &self.detector
+    }
+
+    /// Assesses images as they were decoded. Each gets what its file would get, whatever its company.
     pub fn assess(&mut self, images: &[Image]) -> Result<Vec<Assessment>> {
-        let Some(backbone) = &mut self.backbone else { return self.assess_inputs(images) };
-        let Mapper { predictor, tiling, cell_sides, .. } = &mut self.mapper;
-        let outputs = backbone.run_into((*tiling, predictor), cell_sides, images)?;
-        outputs.into_iter().map(|outputs| self.conclude(outputs)).collect()
+        block(self.assess_async(images))
+    }
+
+    /// [`Self::assess`] without blocking.
+    pub async fn assess_async(&mut self, images: &[Image]) -> Result<Vec<Assessment>> {
+        let preprocessing = self.detector.description.design.preprocessing;
+        let working = |(index, image): (usize, &Image)| {
+            preprocessing.apply(image.clone()).with_context(|| format!("image {index}"))
+        };
+        self.assess_working(&images.iter().enumerate().map(working).collect::<Result<Vec<_>>>()?).await
+    }
+
+    async fn assess_working(&mut self, images: &[Image]) -> Result<Vec<Assessment>> {
+        let Detector { description, arrays, calibration } = &self.detector;
+        let outputs = match &mut self.backbone {
+            Some(backbone) => self.mapper.run_after(backbone, images).await?,
+            None => self.mapper.run(arrays, images).await?,
+        };
+        let conclude = |outputs: Vec<Array>| {
+            let Reading { score, map, signals, embedding } =
+                description.combination.read(&description.design, outputs)?;
+            let (p_value, abnormal) = (calibration.p_value(score), score > description.threshold);
+            Ok(Assessment { score, p_value, abnormal, map, signals, embedding })
+        };
+        outputs.into_iter().map(conclude).collect()
     }
 
     /// Gives `take` each file's assessment and working image, or the reason that it cannot
     /// be read, in order. Later files are decoded while the device works.
-    pub fn assess_files(
+    pub fn assess_files<E: From<Error>>(
         &mut self,
         paths: &[PathBuf],
-        mut take: impl FnMut(&Path, Result<(Assessment, Image)>) -> Result<()>,
-    ) -> Result<()> {
+        mut take: impl FnMut(&Path, Result<(Assessment, Image)>) -> Result<(), E>,
+    ) -> Result<(), E> {
         let preprocessing = self.detector.description.design.preprocessing;
-        let (mut pending, mut images, mut pixels) = (Vec::new(), Vec::new(), 0);
-        each_in_order(
-            paths,
-            |path| preprocessing.read(path),
-            |index, read| {
-                pending.push((
-                    index,
-                    read.map(|image| {
-                        pixels += image.height * image.width;
-                        images.push(image);
-                    }),
-                ));
-                if pixels < 64 * CELLS_AT_ONCE && index + 1 < paths.len() {
-                    return Ok(());
-                }
-                pixels = 0;
-                let mut assessed = self.assess(&images)?.into_iter().zip(images.drain(..));
-                pending.drain(..).try_for_each(|(index, read)| {
-                    take(&paths[index], read.map(|()| assessed.next().expect("one for each image")))
-                })
-            },
-        )
-    }
-}
-
-impl Detector {
-    /// What the decoder makes of working images. With a backbone it decodes features, so there is nothing to show.
-    pub fn reconstruct(&self, session: &Session<'_>, images: Vec<Image>) -> Result<Vec<Reconstruction>> {
-        let design = &self.description.design;
-        if design.backbone.is_some() {
-            return Ok(Vec::new());
-        }
-        let decoded = Mapper::new(session, design, &self.arrays, &[Output::Decoded])?.run(&images)?;
-        let pair = |(input, outputs): (Image, Vec<Array>)| {
-            let heads: Vec<f64> = outputs[0].values.iter().copied().map(f64::from).collect();
-            Reconstruction { samples: Gg::all(&heads, input.channels), input }
+        // The files that have not been answered, and the images of those that could be read.
+        let mut waiting: Vec<(usize, Result<()>)> = Vec::new();
+        let mut images: Vec<Image> = Vec::new();
+        let mut pixels = 0;
+        let gather = |index: usize, read: Result<Image>| {
+            pixels += read.as_ref().map_or(0, |image| image.height * image.width);
+            waiting.push((index, read.map(|image| images.push(image))));
+            if pixels < 64 * CELLS_AT_ONCE && index + 1 < paths.len() {
+                return Ok(());
+            }
+            pixels = 0;
+            let mut assessed = block(self.assess_working(&images))?.into_iter().zip(images.drain(..));
+            for (index, read) in waiting.drain(..) {
+                take(&paths[index], read.map(|()| assessed.next().expect("one for each image")))?;
+            }
+            Ok(())
         };
-        Ok(images.into_iter().zip(decoded).map(pair).collect())
+        each_in_order(paths, |path| preprocessing.read(path), gather)
+    }
+
+    /// The arithmetic of the products for this many whole images.
+    #[cfg(test)]
+    pub(crate) fn flops(&mut self, images: usize) -> u64 {
+        self.mapper.predictor.flops(images)
+            + self.backbone.as_mut().map_or(0, |backbone| backbone.predictor.flops(images))
     }
 }

@@ -1,71 +1,86 @@
 //! Training a detector on folders.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    path::{Path, PathBuf},
+use std::{collections::BTreeMap, path::PathBuf};
+
+use super::{
+    Collection, Design, Detector, Folders, Framing, Known, Options, Roles,
+    calibrate::calibrate,
+    combine::{Combination, Reading},
+    defaults::GRAIN,
+    extractors::BackboneRunner,
+    folders::coverage,
+    index::{Indexed, index},
+    learn::{Learned, learn},
+    mapper::Mapper,
+    roles::DEFAULT_RATE,
+    signals::Brief,
 };
-
-use anyhow::{Result, bail, ensure};
-
-use super::{Detector, Layout, Options, Split, split::DEFAULT_RATE, spots::coverage};
 use crate::{
-    data::{Preprocessing, Resize, Survey, benchmarks::sample, decode, find_images, find_mask},
-    methods::{Backbone, Session},
+    data::{Image, ImageId, ImageStore, Preprocessing, Survey},
+    error::{ErrorKind, Result, WithKind, bail, ensure},
+    methods::Session,
+    progress::Progress,
     stats::conformal::Calibration,
 };
 
-/// Where the normal and the abnormal images are.
-#[derive(Clone, Debug, Default)]
-pub struct Folders {
-    /// Folders or files. An MVTec category stands for its good images.
-    pub normal: Vec<PathBuf>,
-    /// Folders or files.
-    pub abnormal: Vec<PathBuf>,
-    /// The abnormal images' masks, laid out as those are. MVTec's `ground_truth` is found without it.
-    pub masks: Option<PathBuf>,
+/// Without validation images, the signals are standardised on at most this many training images.
+const STAND_INS: usize = 24;
+
+/// A detector that scores, and has no threshold yet.
+pub struct Prepared {
+    pub(super) indexed: Indexed,
+    pub(super) combination: Combination,
+    /// The scores of the normal and of the abnormal validation images.
+    pub(super) validation: [Vec<f32>; 2],
 }
 
-impl Folders {
-    /// Writes the embedded sample's images under `folder`, and returns its training and its test set.
-    pub fn of_sample(folder: &Path) -> Result<[Self; 2]> {
-        Ok(sample::unpack(folder)?.map(|[normal, abnormal]| Self {
-            normal: vec![normal],
-            abnormal: vec![abnormal],
-            masks: None,
-        }))
-    }
+/// Learns, indexes, and weighs the signals: all that can be done before the `to_come` calibration images are seen.
+pub fn prepare(
+    session: &mut Session<'_>,
+    design: Design,
+    options: &Options,
+    known: &Known,
+    to_come: usize,
+) -> Result<Prepared> {
+    ensure!(!known.training.is_empty(), Data, "there are no normal images to train on");
+    let learned = learn(session, design, options, known)?;
+    let indexed = index(session, learned, options, known, to_come)?;
 
-    /// The normal and the abnormal images. An MVTec category stands for `part` of it, `train` or `test`.
-    pub(super) fn find(&self, part: &str) -> Result<[Vec<PathBuf>; 2]> {
-        let is_category = |folder: &PathBuf| folder.join("train/good").is_dir() && folder.join("test").is_dir();
-        let (mut normal, mut abnormal) = (Vec::new(), Vec::new());
-        for folder in &self.normal {
-            normal.extend(find_images(&if is_category(folder) {
-                folder.join(part).join("good")
-            } else {
-                folder.clone()
-            })?);
-        }
-        for folder in &self.abnormal {
-            let folder = if is_category(folder) { folder.join("test") } else { folder.clone() };
-            let good = (folder.file_name().is_some_and(|name| name == "test") && folder.join("good").is_dir())
-                .then(|| folder.join("good"));
-            let images: Vec<_> = find_images(&folder)?
-                .into_iter()
-                .filter(|image| good.as_ref().is_none_or(|good| !image.starts_with(good)))
-                .collect();
-            ensure!(!images.is_empty(), "{} has only good images", folder.display());
-            abnormal.extend(images);
-        }
-        let masks: HashSet<PathBuf> = abnormal.iter().filter_map(|image| self.mask(image)).collect();
-        abnormal.retain(|image| !masks.contains(image));
-        Ok([normal, abnormal])
-    }
+    let validation = if known.validation.is_empty() {
+        &known.training[..known.training.len().min(STAND_INS)]
+    } else {
+        &known.validation
+    };
+    let maps = indexed.maps(session, "validating", &known.images, validation)?;
+    let abnormal_maps = indexed.maps(session, "validating", &known.images, &known.abnormal_validation)?;
+    let Learned { design, signals, .. } = &indexed.learned;
+    let combination = Combination::fit(&Brief::new(design, options, known), signals, &maps, &abnormal_maps);
+    let validation = [combination.scores(&maps), combination.scores(&abnormal_maps)];
+    Ok(Prepared { indexed, combination, validation })
+}
 
-    /// The mask of an abnormal image.
-    pub(super) fn mask(&self, image: &Path) -> Option<PathBuf> {
-        let root = self.abnormal.iter().find(|folder| image.starts_with(folder));
-        find_mask(image, root.map(PathBuf::as_path).zip(self.masks.as_deref()))
+impl Prepared {
+    /// Gives `take` the score and the embedding of each of these images of a store.
+    pub fn score(
+        &self,
+        session: &Session<'_>,
+        store: &ImageStore,
+        images: &[usize],
+        mut take: impl FnMut(f32, Vec<f32>),
+    ) -> Result<()> {
+        let Learned { design, weights, .. } = &self.indexed.learned;
+        session.progress.begin("scoring", images.len());
+        Mapper::of(session, design, weights, &self.combination.outputs())?.each(
+            session,
+            weights,
+            store,
+            images,
+            |_, outputs| {
+                let Reading { score, embedding, .. } = self.combination.read(design, outputs)?;
+                take(score, embedding);
+                Ok(())
+            },
+        )
     }
 }
 
@@ -77,62 +92,74 @@ fn distinct(survey: &Survey, paths: &[PathBuf], normal: usize) -> Result<[Vec<us
         .map(|image| format!("\n  {} and {}", paths[originals[image]].display(), paths[image].display()))
         .collect();
     if !both.is_empty() {
-        bail!("the same image is among both the normal and the abnormal ones:{both}");
+        bail!(Data, "the same image is among both the normal and the abnormal ones:{both}");
     }
     Ok([0..normal, normal..paths.len()].map(|images| images.filter(|&image| originals[image] == image).collect()))
 }
 
+/// How much of each cell of each abnormal training image is a defect, where it has a mask.
+fn masks(
+    folders: &Folders,
+    design: &Design,
+    survey: &Survey,
+    paths: &[PathBuf],
+    images: &[usize],
+    progress: &dyn Progress,
+) -> Result<BTreeMap<ImageId, Vec<f32>>> {
+    let mut masks = BTreeMap::new();
+    if design.framing == Framing::Whole || images.is_empty() {
+        return Ok(masks);
+    }
+    for &image in images {
+        let Some(path) = folders.mask(&paths[image]) else { continue };
+        let cells = design.preprocessing.resize.working_size(survey.images[image].size).map(|side| side / GRAIN);
+        let covered = coverage(&Image::open(&path)?, cells);
+        ensure!(covered.iter().any(|&share| share > 0.0), Data, "the mask {} marks nothing", path.display());
+        masks.insert(survey.images[image].id, covered);
+    }
+    progress.note(&format!("{} of the {} abnormal training images have masks", masks.len(), images.len()));
+    Ok(masks)
+}
+
 impl Detector {
-    /// Checks every image, splits them, and trains.
+    /// Checks every image, gives each its role, and trains.
     pub fn train(session: &mut Session<'_>, folders: &Folders, options: &Options) -> Result<Self> {
         options.validate()?;
-        let (progress, [normal, abnormal]) = (session.progress, folders.find("train")?);
+        let progress = session.progress;
+        let [normal, abnormal] = folders.find("train")?;
         let paths = [&normal[..], &abnormal].concat();
         let survey = Survey::of(&paths, progress)?;
         let [normal, abnormal] = distinct(&survey, &paths, normal.len())?;
         if let copies @ 1.. = paths.len() - normal.len() - abnormal.len() {
             progress.note(&format!("{copies} images are copies of others, and are left out"));
         }
-        let split = Split::new(normal, abnormal, options.false_alarm_rate, options.seed)?;
-        progress.note(&split.to_string());
+        let ids = Vec::from_iter(survey.images.iter().map(|image| image.id));
+        let roles = Roles::deal(&ids, normal, abnormal, options.false_alarm_rate, options.seed)?;
+        progress.note(&roles.to_string());
 
-        let design = options.design(Preprocessing::new(&survey, options.resize(survey.typical_size())));
-        design.validate()?;
-        let [height, width] = design.preprocessing.resize.working_size(survey.typical_size());
-        progress.note(&format!(
-            "working size: {width} x {height}, {}",
-            if design.layout == Layout::Whole { "whole" } else { "in patches" }
-        ));
-        let mut masks = BTreeMap::new();
-        for &image in split.abnormal_training.iter().filter(|_| design.layout == Layout::Patches) {
-            let Some(path) = folders.mask(&paths[image]) else { continue };
-            let covered = coverage(
-                &decode(&path)?,
-                design.preprocessing.resize.working_size(survey.sizes[image]).map(|side| side / Resize::GRAIN),
-            );
-            ensure!(covered.iter().any(|&share| share > 0.0), "the mask {} marks nothing", path.display());
-            masks.insert(image, covered);
-        }
-        if design.layout == Layout::Patches && !split.abnormal_training.is_empty() {
-            progress.note(&format!(
-                "{} of the {} abnormal training images have masks",
-                masks.len(),
-                split.abnormal_training.len()
-            ));
-        }
+        let surveyed = survey.select(&roles.known());
+        let design = options.design(Preprocessing::new(&surveyed, options.resize(surveyed.typical_size())));
+        design.check().with_kind(ErrorKind::Usage)?;
+        let [height, width] = design.preprocessing.resize.working_size(surveyed.typical_size());
+        let framing = if design.framing == Framing::Whole { "whole" } else { "in patches" };
+        progress.note(&format!("working size: {width} x {height}, {framing}"));
+        let masks = masks(folders, &design, &survey, &paths, &roles.abnormal_training, progress)?;
 
         let mut store = design.preprocessing.read_all(&paths, progress)?;
-        if let Some((pretrained, tiling)) = options.pretrained.as_ref().zip(design.backbone) {
-            let weights = pretrained.weights(design.layout == Layout::Whole);
-            store = Backbone::new(session, tiling, store.channels, &weights)?.store(&store, |image| image, progress)?;
+        if let Some((pretrained, backbone)) = options.pretrained.as_ref().zip(design.extractor.backbone()) {
+            store = BackboneRunner::store(session, backbone, &pretrained.weights_of(backbone), &store, |image| image)?;
         }
-        let detector = Self::fit(session, &store, &split, &masks, design, options)?;
+        let all = Collection { store, ids };
+        let known = Known::new(&all, &roles, masks);
+        let held_out = roles.calibration.len();
+        let prepared = prepare(session, design, options, &known, held_out)?;
+        let detector = calibrate(session, prepared, options, &known, &all.select(&roles.calibration))?;
+
         let wanted = options.false_alarm_rate.unwrap_or(DEFAULT_RATE);
-        if split.calibration.len() < Calibration::needed_for(wanted) {
+        if held_out < Calibration::needed_for(wanted) {
             progress.note(&format!(
-                "with {} images for calibration, the lowest false-alarm rate that can be promised is {:.1}%; {}% needs {} normal images",
-                split.calibration.len(),
-                100.0 / (split.calibration.len() + 1) as f64,
+                "with {held_out} images for calibration, the lowest false-alarm rate that can be promised is {:.1}%; {}% needs {} normal images",
+                100.0 / (held_out + 1) as f64,
                 100.0 * wanted as f32,
                 Calibration::needed_for(wanted).saturating_mul(3).div_ceil(2)
             ));

@@ -1,6 +1,6 @@
 //! Which runs an experiment makes.
 
-use anyhow::{Context, Result, ensure};
+use crate::error::{Result, ensure, error};
 
 use crate::{data::benchmarks::Problem, methods::Method, reference::indices};
 
@@ -39,8 +39,9 @@ impl Grid {
                 .iter()
                 .find(|problem| problem.name == *class)
                 .or_else(|| problems.get(class.parse::<usize>().ok()?));
-            found.with_context(|| {
-                format!(
+            found.ok_or_else(|| {
+                error!(
+                    Data,
                     "there is no class {class:?}, only {:?}",
                     problems.iter().map(|problem| &problem.name).collect::<Vec<_>>()
                 )
@@ -59,7 +60,7 @@ impl Grid {
         };
         let all = indices([self.methods.len(), self.repeats, chosen.len()]).map(family);
         let families: Vec<_> = all.filter(|family| !family.gammas.is_empty()).collect();
-        ensure!(!families.is_empty(), "the grid has no runs; binclass needs a γ over 0");
+        ensure!(!families.is_empty(), Data, "the grid has no runs; binclass needs a γ over 0");
         Ok(families.into_iter().skip(self.shard.0).step_by(self.shard.1).collect())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Result, ensure};
+use crate::error::{Result, ensure};
 use rand::seq::SliceRandom;
 
 use crate::{
@@ -99,6 +99,7 @@ impl Draw {
         let needed = [&unlabelled, &validation, &test, &labelled, &known_outliers, &outliers];
         ensure!(
             needed.iter().all(|set| !set.is_empty()) && (pollution == 0.0 || !polluting.is_empty()),
+            Data,
             "{name} has too few images to split"
         );
 

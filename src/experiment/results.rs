@@ -6,8 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail, ensure};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use crate::error::{Result, bail, ensure, error};
+use serde::{Deserialize, Serialize};
 
 use super::Settings;
 use crate::{files, methods::Method};
@@ -38,6 +38,9 @@ struct Header {
     #[serde(flatten)]
     settings: Settings,
     images: String,
+    /// A hash of the pretrained network's weights.
+    #[serde(default)]
+    weights: Option<String>,
     /// Of gvae. Versions differ in their defaults, so their runs must not mix.
     #[serde(default)]
     version: Option<String>,
@@ -50,50 +53,48 @@ pub struct Results {
     outcomes: BTreeMap<String, Outcome>,
 }
 
-fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    fs::read(path)
-        .map_err(anyhow::Error::from)
-        .and_then(|bytes| Ok(serde_json::from_slice(&bytes)?))
-        .with_context(|| format!("cannot read {}", path.display()))
-}
-
 /// A class's name may be anything, so it is hashed.
 pub(super) fn key(method: Method, class: &str, gamma: f64, repeat: usize) -> String {
     format!("{method}-{}-{gamma}-{repeat}", &blake3::hash(class.as_bytes()).to_hex()[..12])
 }
 
 impl Results {
-    /// Opens a folder for runs with these settings on images with this fingerprint. It is an error if it holds others.
-    pub fn open(folder: &Path, settings: &Settings, images: String) -> Result<Self> {
+    /// Opens a folder for runs with these settings on images and weights with these fingerprints. It is an error if it holds others.
+    pub fn open(folder: &Path, settings: &Settings, images: String, weights: Option<String>) -> Result<Self> {
         Self::open_for(
             folder,
-            Header { settings: settings.clone(), images, version: Some(env!("CARGO_PKG_VERSION").to_owned()) },
+            Header { settings: settings.clone(), images, weights, version: Some(env!("CARGO_PKG_VERSION").to_owned()) },
         )
     }
 
     fn open_for(folder: &Path, header: Header) -> Result<Self> {
         let path = folder.join("settings.json");
         if !path.exists() {
-            files::replace(&path, serde_json::to_vec_pretty(&header)?)?;
+            files::replace_json(&path, &header)?;
         }
         let results = Self::load(folder)?;
         let [theirs, ours] = [&results.header, &header].map(|header| serde_json::json!(header));
         if let Some((name, value)) =
             ours.as_object().into_iter().flatten().find(|(name, value)| theirs[name] != **value)
         {
-            bail!("{} holds runs with {name} {}, not {value}; choose another folder", folder.display(), theirs[name]);
+            bail!(
+                Data,
+                "{} holds runs with {name} {}, not {value}; choose another folder",
+                folder.display(),
+                theirs[name]
+            );
         }
         Ok(results)
     }
 
     /// Reads a folder.
     pub fn load(folder: &Path) -> Result<Self> {
-        let (header, mut outcomes) = (read(&folder.join("settings.json"))?, BTreeMap::new());
+        let (header, mut outcomes) = (files::read_json(&folder.join("settings.json"))?, BTreeMap::new());
         for path in fs::read_dir(folder.join("runs")).into_iter().flatten().flatten().map(|entry| entry.path()) {
             if path.extension().is_some_and(|extension| extension == "json")
                 && !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
             {
-                let outcome: Outcome = read(&path)?;
+                let outcome: Outcome = files::read_json(&path)?;
                 outcomes.insert(key(outcome.method, &outcome.class, outcome.gamma, outcome.repeat), outcome);
             }
         }
@@ -103,11 +104,12 @@ impl Results {
     /// Joins the runs of several folders in another.
     pub fn merge(parts: &[PathBuf], folder: &Path) -> Result<Self> {
         let parts = parts.iter().map(|part| Self::load(part)).collect::<Result<Vec<_>>>()?;
-        let first = parts.first().context("there is nothing to merge")?;
+        let first = parts.first().ok_or_else(|| error!(Data, "there is nothing to merge"))?;
         for part in &parts {
             ensure!(
                 part.header == first.header,
-                "{} and {} have different settings, images or versions",
+                Data,
+                "{} and {} have different settings, images, weights or versions",
                 first.folder.display(),
                 part.folder.display()
             );
@@ -135,7 +137,10 @@ impl Results {
 
     pub(super) fn add(&mut self, outcome: Outcome) -> Result<()> {
         let key = key(outcome.method, &outcome.class, outcome.gamma, outcome.repeat);
-        files::replace(&self.folder.join("runs").join(format!("{key}.json")), serde_json::to_vec(&outcome)?)?;
+        files::replace(
+            &self.folder.join("runs").join(format!("{key}.json")),
+            serde_json::to_vec(&outcome).map_err(std::io::Error::from)?,
+        )?;
         self.outcomes.insert(key, outcome);
         Ok(())
     }

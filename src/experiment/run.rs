@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::Instant};
 
-use anyhow::{Result, ensure};
+use crate::error::{Result, ensure};
 
 use super::{
     Grid, Outcome, Results, Settings,
@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     data::benchmarks::{Dataset, SIDE},
-    detector::{Layout, Options},
-    methods::{Pretrained, Session},
+    detector::{Framing, Options, Pretrained},
+    methods::Session,
     stats::{projection::tsne, roc::auc},
 };
 
@@ -73,16 +73,17 @@ impl Results {
         let Settings { steps, width, .. } = *settings;
         let (latent, without) = (settings.latent.or(settings.dataset.latent()), settings.without.clone());
         let options =
-            Options { layout: Some(Layout::Whole), steps, width, latent, pretrained, without, ..Options::default() };
+            Options { framing: Some(Framing::Whole), steps, width, latent, pretrained, without, ..Options::default() };
         options.validate()?;
         let mut dataset = Dataset::load(
             settings.dataset,
             data,
-            if settings.pretrained { Pretrained::WHOLE_SIDE } else { SIDE },
+            options.pretrained.as_ref().map_or(SIDE, |pretrained| pretrained.source.whole_side),
             session.progress,
         )?;
         ensure!(
             !settings.pretrained || dataset.store.depth != crate::nn::Depth::F32,
+            Data,
             "pretrained features need images whose values are from 0 to 1"
         );
         if let Some(most) = settings.limit {
@@ -90,7 +91,9 @@ impl Results {
         }
         let mut families = grid.families(&dataset.problems)?;
         let runs = |families: &[Family<'_>]| families.iter().map(|family| family.gammas.len()).sum::<usize>();
-        let (mut results, total) = (Self::open(folder, settings, dataset.store.fingerprint())?, runs(&families));
+        let weights = options.pretrained.as_ref().map(Pretrained::fingerprint);
+        let mut results = Self::open(folder, settings, dataset.store.fingerprint()?.to_owned(), weights)?;
+        let total = runs(&families);
         families.retain_mut(|Family { method, problem, repeat, gammas, .. }| {
             gammas.retain(|&gamma| !results.has(&key(*method, &problem.name, gamma, *repeat)));
             !gammas.is_empty()

@@ -2,15 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use crate::error::ErrorKind;
+use crate::error::Result;
 use rand::RngExt;
 
 use super::{Draw, Settings, grid::Family};
 use crate::{
-    data::{Image, ImageStore, Preprocessing, benchmarks::SIDE},
-    detector::{Design, Detector, Options, Scorer, Split},
-    methods::{Backbone, Budget, Diverged, Learner, Method, Pretrained, Session, Spot, Stages, Trial},
-    nn::{Array, rng},
+    data::{Image, ImageId, ImageStore, Preprocessing, benchmarks::SIDE},
+    detector::{
+        Collection, Design, Known, Options, Roles,
+        extractors::{BackboneRunner, summarise},
+        prepare,
+    },
+    methods::{Budget, Learner, Method, Session, Spot, Stages, Trial},
+    nn::{Array, Weights, rng},
 };
 
 /// The steps of every method but the default one, whose steps follow from the data.
@@ -23,7 +28,7 @@ pub(super) struct Testbed<'a> {
     design: Design,
     budget: Budget,
     /// For the default method: images, or maps of their pretrained features.
-    maps: ImageStore,
+    maps: Collection,
     /// For the others, if there are pretrained features: one vector for each image.
     vectors: Option<ImageStore>,
 }
@@ -37,7 +42,7 @@ pub(super) struct Tested {
 fn unless_diverged(result: Result<(Vec<f32>, Array)>) -> Result<Option<Tested>> {
     match result {
         Ok((scores, encodings)) => Ok(Some(Tested { scores, encodings })),
-        Err(error) if error.is::<Diverged>() => Ok(None),
+        Err(error) if error.kind() == ErrorKind::Diverged => Ok(None),
         Err(error) => Err(error),
     }
 }
@@ -47,28 +52,25 @@ impl<'a> Testbed<'a> {
         let design =
             options.design(Preprocessing { channels: images.channels, white: None, resize: options.resize([SIDE; 2]) });
         let budget = Budget::new(settings.steps.unwrap_or(STEPS));
-        let Some((pretrained, tiling)) = options.pretrained.as_ref().zip(design.backbone) else {
-            return Ok(Self { settings, options, design, budget, maps: images, vectors: None });
+        let ids = (0..images.len()).map(|image| Ok(ImageId::of(&images.get(image)?))).collect::<Result<_>>()?;
+        let (store, vectors) = match options.pretrained.as_ref().zip(design.extractor.backbone()) {
+            None => (images, None),
+            Some((pretrained, backbone)) => {
+                let enlarge = |image: Image| image.converted([backbone.tiling().window; 2], image.channels, u16::MAX);
+                let maps =
+                    BackboneRunner::store(session, backbone, &pretrained.weights_of(backbone), &images, enlarge)?;
+                let windows = (&Spot::everything(&maps)[..], design.tiling.window);
+                let summaries =
+                    session.predict(&maps, windows, &Weights::new(), |network, x| vec![summarise(network, x)])?;
+                (maps, Some(ImageStore::of_vectors(&summaries[0])?))
+            }
         };
-        let enlarge = |image: Image| image.converted([tiling.window; 2], image.channels, u16::MAX);
-        let maps = Backbone::new(session, tiling, images.channels, &pretrained.weights(true))?.store(
-            &images,
-            enlarge,
-            session.progress,
-        )?;
-        Ok(Self {
-            settings,
-            options,
-            design,
-            budget,
-            vectors: Some(ImageStore::of_vectors(&Pretrained::summaries(session, &maps)?)?),
-            maps,
-        })
+        Ok(Self { settings, options, design, budget, maps: Collection { store, ids }, vectors })
     }
 
     /// The images of every method but the default one.
     fn store(&self) -> &ImageStore {
-        self.vectors.as_ref().unwrap_or(&self.maps)
+        self.vectors.as_ref().unwrap_or(&self.maps.store)
     }
 
     /// Whether runs of a method can share dispatches. Streaming would make a run's batches depend on its company.
@@ -89,31 +91,16 @@ impl<'a> Testbed<'a> {
     fn default_method(&self, session: &mut Session<'_>, draw: &Draw, seed: u64) -> Result<(Vec<f32>, Array)> {
         let [validation, abnormal_validation] = draw.validation.clone();
         let abnormal_validation = if draw.labelled.is_empty() { Vec::new() } else { abnormal_validation };
-        let (validation, calibration) = (validation.clone(), validation[..validation.len().min(19)].to_vec());
-        let split = Split {
-            training: draw.unlabelled.clone(),
-            validation,
-            calibration,
-            abnormal_training: draw.labelled.clone(),
-            abnormal_validation,
-        };
-        let detector = Detector::fit(
-            session,
-            &self.maps,
-            &split,
-            &BTreeMap::new(),
-            self.design.clone(),
-            &Options { seed, ..self.options.clone() },
-        )?;
-        let (mut scorer, mut scores, mut codes) = (Scorer::new(session, &detector)?, Vec::new(), Vec::new());
-        for images in draw.test.concat().chunks(1024) {
-            for assessment in
-                scorer.assess_inputs(&images.iter().map(|&image| self.maps.get(image)).collect::<Result<Vec<_>>>()?)?
-            {
-                scores.push(assessment.score);
-                codes.extend(assessment.embedding);
-            }
-        }
+        // An AUC needs no threshold, so nothing is held out for one.
+        let (training, abnormal_training) = (draw.unlabelled.clone(), draw.labelled.clone());
+        let roles = Roles { training, validation, calibration: Vec::new(), abnormal_training, abnormal_validation };
+        let known = Known::new(&self.maps, &roles, BTreeMap::new());
+        let prepared = prepare(session, self.design.clone(), &Options { seed, ..self.options.clone() }, &known, 0)?;
+        let (mut scores, mut codes) = (Vec::new(), Vec::new());
+        prepared.score(session, &self.maps.store, &draw.test.concat(), |score, code| {
+            scores.push(score);
+            codes.extend(code);
+        })?;
         Ok((scores, Array::matrix(codes, self.design.model.architecture.latent)))
     }
 

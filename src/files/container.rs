@@ -7,14 +7,14 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use crate::error::{Context, Error, ErrorKind, Result, WithKind, ensure, error};
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::nn::{Array, Weights};
 
 /// The format that this version writes.
-pub const FORMAT_VERSION: u64 = 2;
+pub const FORMAT_VERSION: u64 = 3;
 /// All metadata is under one key: safetensors orders several at random, and equal models must be equal files.
 const KEY: &str = "gvae";
 /// safetensors' own limit.
@@ -56,63 +56,89 @@ struct Envelope<T> {
     description: T,
 }
 
-fn checksum(arrays: &Weights) -> String {
+/// A hash of the arrays' bytes, in the order of their names.
+pub fn checksum(arrays: &Weights) -> String {
     let mut hasher = blake3::Hasher::new();
     arrays.values().for_each(|array| _ = hasher.update(bytemuck::cast_slice(&array.values)));
     hasher.finalize().to_string()
 }
 
+/// A file's bytes.
+fn serialise(kind: Kind, description: &impl Serialize, arrays: &Weights) -> Result<Vec<u8>> {
+    let envelope = Envelope { format_version: FORMAT_VERSION, kind, checksum: checksum(arrays), description };
+    let metadata = HashMap::from([(KEY.to_owned(), serde_json::to_string(&envelope).with_kind(ErrorKind::Model)?)]);
+    let views = arrays.iter().map(|(name, array)| {
+        TensorView::new(Dtype::F32, array.shape.clone(), bytemuck::cast_slice(&array.values)).map(|view| (name, view))
+    });
+    views
+        .collect::<Result<Vec<_>, _>>()
+        .and_then(|views| safetensors::serialize(views, Some(metadata)))
+        .with_kind(ErrorKind::Model)
+}
+
 /// Writes a file atomically.
 pub fn save(path: &Path, kind: Kind, description: &impl Serialize, arrays: &Weights) -> Result<()> {
-    let envelope = Envelope { format_version: FORMAT_VERSION, kind, checksum: checksum(arrays), description };
-    let metadata = HashMap::from([(KEY.to_owned(), serde_json::to_string(&envelope)?)]);
-    let views = arrays.iter().map(|(name, array)| {
-        Ok((name, TensorView::new(Dtype::F32, array.shape.clone(), bytemuck::cast_slice(&array.values))?))
-    });
-    super::replace(path, safetensors::serialize(views.collect::<Result<Vec<_>>>()?, Some(metadata))?)
+    super::replace(path, serialise(kind, description, arrays)?)
 }
 
 /// The file's envelope as text, read without its arrays.
-fn envelope_text(file: &mut fs::File) -> Result<String> {
+fn envelope_text(file: &mut impl Read) -> Result<String> {
     // The first bytes refuse a foreign file, however large, without reading the rest.
     let mut bytes = Vec::new();
     file.take(9).read_to_end(&mut bytes)?;
-    ensure!(bytes.get(4..) == Some(b"\0\0\0\0{"), "it is not a safetensors file");
-    let len = u32::from_le_bytes(bytes[..4].try_into()?);
+    ensure!(bytes.get(4..) == Some(b"\0\0\0\0{"), Model, "it is not a safetensors file");
+    let len = u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]);
     file.take(u64::from(len).saturating_sub(1).min(LONGEST_HEADER)).read_to_end(&mut bytes)?;
     let mut header: Header = serde_json::from_slice(&bytes[8..]).map_err(damaged)?;
-    header.metadata.remove(KEY).context("it is a safetensors file, but gvae did not write it")
+    header.metadata.remove(KEY).ok_or_else(|| error!(Model, "it is a safetensors file, but gvae did not write it"))
 }
 
-fn damaged(error: impl std::fmt::Display) -> anyhow::Error {
-    anyhow!("it is truncated or damaged ({error})")
+fn damaged(error: impl std::fmt::Display) -> Error {
+    error!(Model, "it is truncated or damaged ({error})")
 }
 
-fn envelope(file: &mut fs::File) -> Result<Envelope<serde_json::Value>> {
+/// The error for a description that cannot be right.
+pub fn inconsistent(cause: impl std::fmt::Display) -> Error {
+    error!(Model, "its description is damaged: {cause}")
+}
+
+fn envelope(file: &mut impl Read) -> Result<Envelope<serde_json::Value>> {
     let text = &envelope_text(file)?;
-    let json: serde_json::Value = serde_json::from_str(text).context("its description is damaged")?;
-    let version = json["format_version"].as_u64().context("it has no format version")?;
+    let json: serde_json::Value = serde_json::from_str(text).map_err(inconsistent)?;
+    let version = json["format_version"].as_u64().ok_or_else(|| error!(Model, "it has no format version"))?;
     ensure!(
         version <= FORMAT_VERSION,
+        Model,
         "it is in format {version}, and this gvae reads up to {FORMAT_VERSION}; upgrade gvae"
     );
-    serde_json::from_value(json).context("its description is damaged")
+    serde_json::from_value(json).map_err(inconsistent)
 }
 
-fn read(path: &Path) -> Result<(Envelope<serde_json::Value>, Weights)> {
-    // One handle for both, since another run may replace the file between them.
-    let (mut file, mut bytes) = (fs::File::open(path)?, Vec::new());
-    let envelope = envelope(&mut file)?;
-    file.rewind()?;
-    file.read_to_end(&mut bytes)?;
+/// What a file holds, with its description still as the JSON of its format.
+pub struct Contents {
+    pub format_version: u64,
+    pub description: serde_json::Value,
+    pub arrays: Weights,
+}
+
+impl Contents {
+    pub fn described<T: DeserializeOwned>(self) -> Result<(T, Weights)> {
+        Ok((serde_json::from_value(self.description).map_err(inconsistent)?, self.arrays))
+    }
+}
+
+/// Reads the bytes of a file of this kind.
+pub fn parse(bytes: &[u8], kind: Kind) -> Result<Contents> {
+    let envelope = envelope(&mut &bytes[..])?;
     let array = |(name, view): (String, TensorView<'_>)| {
-        ensure!(view.dtype() == Dtype::F32 && !view.shape().is_empty(), "its `{name}` is not an array of f32");
+        ensure!(view.dtype() == Dtype::F32 && !view.shape().is_empty(), Model, "its `{name}` is not an array of f32");
         Ok((name, Array { shape: view.shape().to_vec(), values: bytemuck::pod_collect_to_vec(view.data()) }))
     };
     let arrays =
-        SafeTensors::deserialize(&bytes).map_err(damaged)?.tensors().into_iter().map(array).collect::<Result<_>>()?;
-    ensure!(checksum(&arrays) == envelope.checksum, "it is damaged: its arrays do not match their checksum");
-    Ok((envelope, arrays))
+        SafeTensors::deserialize(bytes).map_err(damaged)?.tensors().into_iter().map(array).collect::<Result<_>>()?;
+    ensure!(checksum(&arrays) == envelope.checksum, Model, "it is damaged: its arrays do not match their checksum");
+    ensure!(envelope.kind == kind, Model, "it is {}, not {kind}", envelope.kind);
+    Ok(Contents { format_version: envelope.format_version, description: envelope.description, arrays })
 }
 
 fn named<T>(path: &Path, result: Result<T>) -> Result<T> {
@@ -129,17 +155,16 @@ pub(super) fn is_ours(path: &Path) -> bool {
     fs::File::open(path).is_ok_and(|mut file| envelope_text(&mut file).is_ok())
 }
 
-/// Reads a file of this kind, and lets `validate` refuse what it holds.
-pub fn load<T: DeserializeOwned>(
-    path: &Path,
-    kind: Kind,
-    validate: impl FnOnce(&T, &Weights) -> Result<()>,
-) -> Result<(T, Weights)> {
-    let loaded = read(path).and_then(|(envelope, arrays)| {
-        ensure!(envelope.kind == kind, "it is {}, not {kind}", envelope.kind);
-        let description = serde_json::from_value(envelope.description).context("its description is damaged")?;
-        validate(&description, &arrays).context("its description is damaged")?;
-        Ok((description, arrays))
-    });
-    named(path, loaded)
+/// What `read` makes of a file's bytes. An error names the file.
+pub fn load<T>(path: &Path, read: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+    let attempt = || {
+        // One handle for both, since another run may replace the file between them.
+        let mut file = fs::File::open(path)?;
+        envelope(&mut file)?;
+        file.rewind()?;
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        read(&bytes)
+    };
+    named(path, attempt())
 }

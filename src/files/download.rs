@@ -4,13 +4,12 @@ use std::{
     fs::File,
     io::{self, Read, Write},
     path::Path,
-    time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use crate::error::{Context, Result, ensure};
+use crate::error::{ErrorKind, WithKind};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
-use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::progress::Progress;
 
@@ -27,14 +26,14 @@ impl Download {
     /// Copies `source` to `sink`, and fails if it is not this file.
     fn pass(&self, mut source: impl Read, sink: &mut dyn Write, progress: &dyn Progress) -> Result<()> {
         let (mut hasher, mut buffer, mut done) = (Sha256::new(), vec![0; 1 << 16], 0);
-        while let count @ 1.. = source.read(&mut buffer)? {
+        while let count @ 1.. = source.read(&mut buffer).with_kind(ErrorKind::Download)? {
             hasher.update(&buffer[..count]);
             sink.write_all(&buffer[..count])?;
             done += count;
             progress.advance(done >> 10)?;
         }
         let found: String = hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
-        ensure!(found == self.sha256, "its SHA-256 is {found}, not {}", self.sha256);
+        ensure!(found == self.sha256, Download, "its SHA-256 is {found}, not {}", self.sha256);
         Ok(())
     }
 
@@ -47,15 +46,24 @@ impl Download {
                 .pass(file, &mut io::sink(), progress)
                 .with_context(|| format!("{} is not the expected file; move it away", path.display()));
         }
+        self.fetch(path, progress).with_context(|| format!("cannot download {}", self.url))
+    }
+
+    #[cfg(not(target_family = "wasm"))]
+    fn fetch(&self, path: &Path, progress: &dyn Progress) -> Result<()> {
+        use ureq::tls::{RootCerts, TlsConfig};
         // The system's certificates, so that a company's proxy works.
         let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
-        let patience = Some(Duration::from_secs(30));
+        let patience = Some(std::time::Duration::from_secs(30));
         let agent = ureq::config::Config::builder().tls_config(tls).timeout_connect(patience).build().new_agent();
-        let fetch = || {
-            let body = agent.get(&self.url).call()?.into_body();
-            progress.begin(&format!("downloading {name} (KiB)"), (body.content_length().unwrap_or(0) >> 10) as usize);
-            super::replace_with(path, |file| self.pass(body.into_reader(), file, progress))
-        };
-        fetch().with_context(|| format!("cannot download {}", self.url))
+        let body = agent.get(&self.url).call().with_kind(ErrorKind::Download)?.into_body();
+        let name = path.file_name().unwrap_or_default().display();
+        progress.begin(&format!("downloading {name} (KiB)"), (body.content_length().unwrap_or(0) >> 10) as usize);
+        super::replace_with(path, |file| self.pass(body.into_reader(), file, progress))
+    }
+
+    #[cfg(target_family = "wasm")]
+    fn fetch(&self, _: &Path, _: &dyn Progress) -> Result<()> {
+        crate::error::bail!(Download, "a browser has no files")
     }
 }

@@ -10,8 +10,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
-pub use container::{FORMAT_VERSION, Kind, kind_of, load, save};
+use crate::error::{Context, Result, ensure, error};
+use crate::error::{ErrorKind, WithKind};
+pub use container::{Kind, checksum, inconsistent, kind_of, load, parse, save};
 pub use download::Download;
 pub use table::{path_field, starts_formula, write_row};
 
@@ -20,7 +21,7 @@ fn folder_of(path: &Path) -> &Path {
 }
 
 fn temporary_beside(path: &Path) -> Result<tempfile::NamedTempFile> {
-    ensure!(!path.is_dir(), "it is a folder");
+    ensure!(!path.is_dir(), Data, "it is a folder");
     fs::create_dir_all(folder_of(path))?;
     // Opened as any new file is, so that it gets the user's usual permissions and not a temporary file's.
     Ok(tempfile::Builder::new().prefix(".gvae-").make_in(folder_of(path), |path| fs::File::create_new(path))?)
@@ -35,6 +36,7 @@ pub fn check_writable(path: &Path) -> Result<()> {
 pub fn check_output(path: &Path) -> Result<()> {
     ensure!(
         !path.is_file() || !container::is_ours(path),
+        Data,
         "{} is a gvae model, and this would replace it",
         path.display()
     );
@@ -48,7 +50,7 @@ pub fn replace_with(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()
         let mut writer = BufWriter::new(temporary.as_file());
         write(&mut writer)?;
         writer.into_inner().map_err(|error| error.into_error())?.sync_all()?;
-        Ok(temporary.persist(path).map(drop)?)
+        Ok(temporary.persist(path).map(drop).map_err(|failure| failure.error)?)
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }
@@ -56,6 +58,17 @@ pub fn replace_with(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()
 /// [`replace_with`] for contents that are at hand.
 pub fn replace(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     replace_with(path, |file| Ok(file.write_all(contents.as_ref())?))
+}
+
+/// [`replace`] with JSON that people can read.
+pub fn replace_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
+    replace(path, serde_json::to_vec_pretty(value).map_err(std::io::Error::from)?)
+}
+
+/// Reads a file of JSON.
+pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
+    let attempt = || serde_json::from_slice(&fs::read(path)?).with_kind(ErrorKind::Data);
+    attempt().with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// `path` with `suffix` added to its name.
@@ -68,7 +81,9 @@ pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
 /// Where gvae keeps downloads and tunings: `GVAE_CACHE`, or else the user's cache folder.
 pub fn cache_folder() -> Result<PathBuf> {
     let chosen = std::env::var_os("GVAE_CACHE").map(PathBuf::from);
-    chosen.or_else(|| Some(dirs::cache_dir()?.join("gvae"))).context("there is no cache folder; set GVAE_CACHE to one")
+    chosen
+        .or_else(|| Some(dirs::cache_dir()?.join("gvae")))
+        .ok_or_else(|| error!(Data, "there is no cache folder; set GVAE_CACHE to one"))
 }
 
 /// The file in the cache for something that was found out about an adapter. Another driver or version of gvae has another.
@@ -77,4 +92,22 @@ pub(crate) fn adapter_file(what: &str, adapter: &str) -> Result<PathBuf> {
     let macos = fs::read_to_string("/System/Library/CoreServices/SystemVersion.plist").unwrap_or_default();
     let identity = blake3::hash(format!("{adapter} {macos} {}", env!("CARGO_PKG_VERSION")).as_bytes());
     Ok(cache_folder()?.join(format!("{what}-{}.json", &identity.to_hex()[..16])))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_that_fails_halfway_leaves_the_old_file_and_no_other() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("m");
+        fs::write(&path, "old").unwrap();
+        let written = replace_with(&path, |file| {
+            file.write_all(&[0; 100_000])?;
+            Err(std::io::Error::from(std::io::ErrorKind::StorageFull).into())
+        });
+        assert_eq!(written.unwrap_err().kind(), ErrorKind::Io(std::io::ErrorKind::StorageFull));
+        assert!(fs::read(&path).unwrap() == b"old" && fs::read_dir(&folder).unwrap().count() == 1);
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::{io::Write, path::Path};
 
-use anyhow::Result;
+use crate::error::Result;
 
 /// Whether a spreadsheet could take this text for a formula.
 pub fn starts_formula(text: &[u8]) -> bool {
@@ -23,6 +23,6 @@ pub fn write_row<T: AsRef<[u8]>>(out: &mut dyn Write, fields: impl IntoIterator<
     let mut row = csv::WriterBuilder::new()
         .quote_style(if splits { csv::QuoteStyle::NonNumeric } else { csv::QuoteStyle::Necessary })
         .from_writer(Vec::new());
-    row.write_record(fields)?;
-    Ok(out.write_all(&row.into_inner()?)?)
+    row.write_record(fields).map_err(std::io::Error::from)?;
+    Ok(out.write_all(&row.into_inner().map_err(|error| error.into_error())?)?)
 }

@@ -1,10 +1,10 @@
 //! Finding adapters, and what each can do.
 
-use anyhow::{Context, Result, ensure};
+use crate::error::{Result, ensure, error};
 use serde::Serialize;
 use wgpu::{CooperativeScalarType, DeviceType, Features};
 
-use super::{Family, chip};
+use super::{Family, block, chip};
 
 const NO_ADAPTER: &str = "no GPU adapter was found. On Linux, install the Vulkan loader and your GPU's Vulkan driver; \
     without a GPU, Mesa's software driver will do (Debian and Ubuntu: `apt install libvulkan1 mesa-vulkan-drivers`). \
@@ -82,6 +82,9 @@ impl Capabilities {
         // It also claims matrices for the AMD and Intel GPUs of older Macs, which have none.
         } else if backend == wgpu::Backend::Metal {
             self.matrix_tile = None;
+        // A browser's compiler takes subgroup operations only after a directive that the modules do not have.
+        } else if backend == wgpu::Backend::BrowserWebGpu {
+            self.subgroup_sizes = None;
         }
         self
     }
@@ -91,18 +94,18 @@ impl Capabilities {
 #[derive(Clone, Debug, Serialize)]
 pub struct Adapter {
     /// Its place in [`adapters`].
-    pub index: usize,
+    pub(crate) index: usize,
     /// The driver's name for it.
-    pub name: String,
+    pub(crate) name: String,
     /// Discrete, integrated, virtual or software.
-    pub kind: &'static str,
+    pub(crate) kind: &'static str,
     /// Vulkan, Metal or DX12.
-    pub backend: String,
+    pub(crate) backend: String,
     /// The driver and its version.
-    pub driver: String,
+    pub(crate) driver: String,
     /// Its fast paths.
     #[serde(flatten)]
-    pub capabilities: Capabilities,
+    pub(crate) capabilities: Capabilities,
     #[serde(skip)]
     pub(super) handle: wgpu::Adapter,
 }
@@ -139,7 +142,7 @@ fn matrix_tile(adapter: &wgpu::Adapter) -> Option<usize> {
 }
 
 fn processors(adapter: &wgpu::Adapter) -> usize {
-    #[cfg(not(target_vendor = "apple"))]
+    #[cfg(not(any(target_vendor = "apple", target_family = "wasm")))]
     if let Some(count) = super::processors::count(adapter) {
         return count;
     }
@@ -148,13 +151,17 @@ fn processors(adapter: &wgpu::Adapter) -> usize {
 
 /// Every adapter, the preferred one first. It is an error if there is none.
 pub fn adapters() -> Result<Vec<Adapter>> {
+    block(find_all())
+}
+
+async fn find_all() -> Result<Vec<Adapter>> {
     let descriptor = wgpu::InstanceDescriptor {
         flags: wgpu::InstanceFlags::empty(),
         ..wgpu::InstanceDescriptor::new_without_display_handle()
     };
     let instance = wgpu::Instance::new(descriptor.with_env());
-    let mut handles = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::PRIMARY));
-    ensure!(!handles.is_empty(), NO_ADAPTER);
+    let mut handles = instance.enumerate_adapters(wgpu::Backends::PRIMARY).await;
+    ensure!(!handles.is_empty(), Adapter, "{NO_ADAPTER}");
     handles.sort_by_key(|handle| rank(handle.get_info().device_type));
     let describe = |(index, handle): (usize, wgpu::Adapter)| {
         let (info, features) = (handle.get_info(), handle.features());
@@ -184,17 +191,32 @@ pub fn adapters() -> Result<Vec<Adapter>> {
 }
 
 impl Adapter {
+    /// The driver's name for it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether it runs on the CPU.
+    pub fn is_software(&self) -> bool {
+        self.capabilities.software
+    }
+
     /// The adapter with this index or with this text in its description, or else the preferred one.
     pub fn find(wanted: Option<&str>) -> Result<Self> {
-        let all = adapters()?;
+        block(Self::find_async(wanted))
+    }
+
+    /// [`Self::find`] without blocking.
+    pub async fn find_async(wanted: Option<&str>) -> Result<Self> {
+        let all = find_all().await?;
         let wanted = wanted.unwrap_or("0").to_lowercase();
         let found = match wanted.parse::<usize>() {
             Ok(index) if index < 100 => all.get(index),
             _ => all.iter().find(|adapter| adapter.to_string().to_lowercase().contains(&wanted)),
         };
-        found.cloned().with_context(|| {
+        found.cloned().ok_or_else(|| {
             let list: String = all.iter().map(|adapter| format!("\n  {}: {adapter}", adapter.index)).collect();
-            format!("no adapter matches {wanted:?}. These were found:{list}")
+            error!(Adapter, "no adapter matches {wanted:?}. These were found:{list}")
         })
     }
 }

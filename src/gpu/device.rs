@@ -1,23 +1,14 @@
-//! An open device: its features and its errors.
+//! An open device.
 
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex, OnceLock},
 };
 
-use anyhow::{Context, Result, bail};
 use wgpu::Features;
 
-use super::{Adapter, adapter::MATRIX_FEATURES};
-
-/// Whether shaders are compiled with bounds checks and loop bounding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Checks {
-    /// For tests, and for shaders under development.
-    On,
-    /// For speed. Every shader that runs must keep its indices in range and its loops finite.
-    Off,
-}
+use super::{Adapter, adapter::MATRIX_FEATURES, block};
+use crate::error::{Result, bail, error};
 
 /// An open device. Clones share it.
 #[derive(Clone)]
@@ -25,48 +16,68 @@ pub struct Gpu {
     adapter: Arc<Adapter>,
     pub(super) device: wgpu::Device,
     pub(super) queue: wgpu::Queue,
-    pub(super) checks: Checks,
-    fault: Arc<OnceLock<String>>,
-    pub(super) pipelines: Arc<Mutex<HashMap<String, wgpu::ComputePipeline>>>,
+    /// Whether gvae's own shaders get bounds checks too.
+    pub(super) checks_everything: bool,
+    /// Why it was lost, if it was.
+    loss: Arc<OnceLock<String>>,
+    /// By their source, and whether they have bounds checks.
+    pub(super) pipelines: Arc<Mutex<HashMap<(String, bool), wgpu::ComputePipeline>>>,
 }
 
 impl Gpu {
     /// Opens the preferred adapter.
     pub fn new() -> Result<Self> {
-        Self::open(Adapter::find(None)?, Checks::Off)
+        block(Self::new_async())
+    }
+
+    /// [`Self::new`] without blocking.
+    pub async fn new_async() -> Result<Self> {
+        Self::open_async(Adapter::find_async(None).await?).await
     }
 
     /// Opens `adapter` with its own limits and every fast path that it has.
-    pub fn open(adapter: Adapter, checks: Checks) -> Result<Self> {
-        let mut features = adapter.handle.features() & (Features::SUBGROUP | Features::TIMESTAMP_QUERY);
-        features.set(Features::SHADER_INT64, adapter.capabilities.paired_loads);
-        if adapter.capabilities.matrix_tile.is_some() {
+    pub fn open(adapter: Adapter) -> Result<Self> {
+        block(Self::open_async(adapter))
+    }
+
+    /// [`Self::open`] without blocking.
+    pub async fn open_async(adapter: Adapter) -> Result<Self> {
+        let has = adapter.capabilities;
+        let mut features = Features::empty();
+        features.set(Features::SUBGROUP, has.subgroup_sizes.is_some());
+        features.set(Features::TIMESTAMP_QUERY, has.timestamps);
+        features.set(Features::SHADER_INT64, has.paired_loads);
+        if has.matrix_tile.is_some() {
             features |= MATRIX_FEATURES | (adapter.handle.features() & Features::PASSTHROUGH_SHADERS);
         }
         let descriptor = wgpu::DeviceDescriptor {
             required_features: features,
             required_limits: adapter.handle.limits(),
-            // SAFETY: the one experimental feature requested is cooperative matrices, which `check` verifies.
+            // SAFETY: the one experimental feature requested is cooperative matrices, which only gvae's own shaders may use.
             experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
             memory_hints: wgpu::MemoryHints::MemoryUsage,
             ..Default::default()
         };
-        let (device, queue) = pollster::block_on(adapter.handle.request_device(&descriptor))
-            .with_context(|| format!("cannot open {adapter}"))?;
+        let opened = adapter.handle.request_device(&descriptor).await;
+        let (device, queue) = opened.map_err(|error| error!(Adapter, "cannot open {adapter}: {error}"))?;
 
-        // wgpu panics on an error that nothing handles. Keep the first, for the next call that returns a Result.
-        let fault = Arc::new(OnceLock::new());
-        let (on_error, on_loss) = (fault.clone(), fault.clone());
-        device.on_uncaptured_error(Arc::new(move |error| {
-            on_error.get_or_init(|| match error {
-                wgpu::Error::OutOfMemory { .. } => "it is out of memory; try a smaller batch or model".to_owned(),
-                other => other.to_string(),
-            });
-        }));
-        device.set_device_lost_callback(move |_, message| {
-            on_loss.get_or_init(|| format!("the device was lost. {message}"));
-        });
-        Ok(Self { adapter: Arc::new(adapter), device, queue, checks, fault, pipelines: Arc::default() })
+        let loss = Arc::new(OnceLock::new());
+        let noted = loss.clone();
+        device.set_device_lost_callback(move |_, message| _ = noted.set(message));
+        Ok(Self {
+            adapter: Arc::new(adapter),
+            device,
+            queue,
+            checks_everything: false,
+            loss,
+            pipelines: Arc::default(),
+        })
+    }
+
+    /// The same device, with bounds checks in every shader.
+    #[cfg(test)]
+    pub(crate) fn checked(self) -> Self {
+        Self { checks_everything: true, ..self }
     }
 
     /// The adapter that this device is on.
@@ -76,28 +87,16 @@ impl Gpu {
 
     /// Gives the device up. Later work on it fails as it would after a driver reset.
     pub fn destroy(&self) {
+        _ = self.loss.set(String::from("It was given up"));
         self.device.destroy();
     }
 
-    /// Makes all later work on the device fail for this reason.
-    #[cfg(feature = "detector")]
-    pub(crate) fn condemn(&self, reason: String) {
-        self.fault.get_or_init(|| reason);
-    }
-
-    pub(super) fn healthy(&self) -> Result<()> {
-        match self.fault.get() {
-            Some(fault) => bail!("{} failed: {fault}", self.adapter.name),
+    /// Fails if the device is gone.
+    pub(super) fn present(&self) -> Result<()> {
+        match self.loss.get() {
+            Some(cause) => bail!(DeviceLost, "{} failed: the device was lost. {cause}", self.adapter.name),
             None => Ok(()),
         }
-    }
-
-    /// Blocks until `submission` has run, or everything if there is none.
-    pub(super) fn wait(&self, submission_index: Option<wgpu::SubmissionIndex>) -> Result<()> {
-        self.healthy()?;
-        let polled = self.device.poll(wgpu::PollType::Wait { submission_index, timeout: None });
-        self.healthy()?;
-        polled.map(drop).context("waiting for the device")
     }
 
     pub(super) fn buffer(&self, words: usize, usage: wgpu::BufferUsages) -> wgpu::Buffer {

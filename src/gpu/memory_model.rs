@@ -6,7 +6,7 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Context, Result};
+use crate::error::{ErrorKind, Result, WithKind, error};
 use naga::{
     back::spv,
     proc::{BoundsCheckPolicies, BoundsCheckPolicy},
@@ -14,17 +14,16 @@ use naga::{
 };
 use spirv::{Decoration, MemoryAccess, Op, Scope, StorageClass};
 
-use super::Checks;
-
 const HEADER_WORDS: usize = 5;
 /// The header's word that holds the first unused id.
 const ID_BOUND: usize = 3;
 
 /// Translates a module as wgpu would, and marks its accesses.
-pub(super) fn translate(source: &str, checks: Checks) -> Result<Vec<u32>> {
-    let module = naga::front::wgsl::parse_str(source)?;
-    let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module)?;
-    let checked = checks == Checks::On;
+pub(super) fn translate(source: &str, checked: bool) -> Result<Vec<u32>> {
+    let module = naga::front::wgsl::parse_str(source).with_kind(ErrorKind::Plan)?;
+    let info =
+        Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module).with_kind(ErrorKind::Plan)?;
+
     let policy = if checked { BoundsCheckPolicy::Restrict } else { BoundsCheckPolicy::Unchecked };
     let options = spv::Options {
         // Vulkan 1.2, the first to have the memory model.
@@ -37,7 +36,7 @@ pub(super) fn translate(source: &str, checks: Checks) -> Result<Vec<u32>> {
         use_storage_input_output_16: false,
         ..Default::default()
     };
-    mark_workgroup_accesses(&spv::write_vec(&module, &info, &options, None)?)
+    mark_workgroup_accesses(&spv::write_vec(&module, &info, &options, None).with_kind(ErrorKind::Plan)?)
 }
 
 /// Each instruction's operation and operands.
@@ -97,7 +96,7 @@ fn mark_workgroup_accesses(module: &[u32]) -> Result<Vec<u32>> {
             scope_declared = true;
         }
     }
-    scope_declared.then_some(marked).context("the module has no unsigned type")
+    scope_declared.then_some(marked).ok_or_else(|| error!(Plan, "the module has no unsigned type"))
 }
 
 #[cfg(test)]
@@ -116,7 +115,7 @@ mod tests {
                 workgroupBarrier();
                 out[thread] = tile[thread];
             }";
-        let module = translate(source, Checks::Off).unwrap();
+        let module = translate(source, false).unwrap();
         let plain =
             [(Op::Store, 2), (Op::CooperativeMatrixLoadKHR, 5), (Op::CooperativeMatrixStoreKHR, 4), (Op::Load, 3)];
         let marks = instructions(&module).filter_map(|(op, operands)| {

@@ -1,43 +1,50 @@
 //! Compiling shaders.
 
-use anyhow::{Context, Result, bail};
+use std::{collections::HashMap, sync::MutexGuard};
 
-use super::{Checks, Gpu};
+use super::Gpu;
+use crate::error::{Context, Result};
 
 /// Pipelines kept for reuse. A run over many shapes would otherwise grow without end.
 const CACHED_PIPELINES: usize = 512;
 
-/// A module and what it binds.
-pub(super) struct Shader<'a> {
+/// A WGSL module and what it binds.
+pub(super) struct Module<'a> {
     pub label: &'a str,
     pub source: &'a str,
     /// For each storage buffer, whether the shader stores to it.
     pub written: Vec<bool>,
     /// Whether the first workgroup of a slice follows them, as a uniform.
     pub sliced: bool,
+    /// Whether its indices are known to be in range and its loops to end.
+    pub trusted: bool,
+    pub has_matrices: bool,
 }
 
 impl Gpu {
-    /// A shader that does not compile is an error here, and leaves the device usable.
-    pub(super) fn pipeline(&self, shader: &Shader<'_>) -> Result<wgpu::ComputePipeline> {
-        let cache = || self.pipelines.lock().expect("no thread panics while it holds the cache");
-        if let Some(pipeline) = cache().get(shader.source) {
-            return Ok(pipeline.clone());
+    fn cache(&self) -> MutexGuard<'_, HashMap<(String, bool), wgpu::ComputePipeline>> {
+        self.pipelines.lock().expect("no thread panics while it holds the cache")
+    }
+
+    /// Compiles now. The future has the verdict, which a browser gives only later.
+    pub(super) fn compile(&self, module: &Module<'_>) -> impl Future<Output = Result<wgpu::ComputePipeline>> + use<'_> {
+        let checked = self.checks_everything || !module.trusted;
+        let key = (module.source.to_owned(), checked);
+        let cached = self.cache().get(&key).cloned();
+        let (pipeline, report) = self.capture(|| cached.map_or_else(|| self.pipeline(module, checked), Ok));
+        if let Ok(pipeline) = &pipeline {
+            let mut cache = self.cache();
+            if cache.len() == CACHED_PIPELINES {
+                cache.clear();
+            }
+            cache.insert(key.clone(), pipeline.clone());
         }
-        let invalid = self.device.push_error_scope(wgpu::ErrorFilter::Validation);
-        let rejected = self.device.push_error_scope(wgpu::ErrorFilter::Internal);
-        let pipeline = self.compile(shader);
-        let errors = [pollster::block_on(rejected.pop()), pollster::block_on(invalid.pop())];
-        let failed = || format!("{} cannot compile `{}`", self.adapter().name, shader.label);
-        if let Some(error) = errors.into_iter().flatten().next() {
-            bail!("{}: {error}", failed());
+        let failure = format!("{} cannot compile `{}`", self.adapter().name, module.label);
+        async move {
+            let verdict = report.await.map_or(pipeline, Err);
+            self.present()?;
+            verdict.inspect_err(|_| _ = self.cache().remove(&key)).context(failure)
         }
-        let (pipeline, mut cache) = (pipeline.with_context(failed)?, cache());
-        if cache.len() == CACHED_PIPELINES {
-            cache.clear();
-        }
-        cache.insert(shader.source.to_owned(), pipeline.clone());
-        Ok(pipeline)
     }
 
     pub(super) fn bind<'a>(
@@ -51,13 +58,13 @@ impl Gpu {
         self.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries: &entries })
     }
 
-    fn module(&self, shader: &Shader<'_>) -> Result<wgpu::ShaderModule> {
-        let label = Some(shader.label);
-        #[cfg(not(target_vendor = "apple"))]
-        if shader.source.contains("enable wgpu_cooperative_matrix;") {
+    fn shader(&self, module: &Module<'_>, checked: bool) -> Result<wgpu::ShaderModule> {
+        let label = Some(module.label);
+        #[cfg(not(any(target_vendor = "apple", target_family = "wasm")))]
+        if module.has_matrices {
             let descriptor = wgpu::ShaderModuleDescriptorPassthrough {
                 label,
-                spirv: Some(super::memory_model::translate(shader.source, self.checks)?.into()),
+                spirv: Some(super::memory_model::translate(module.source, checked)?.into()),
                 entry_points: vec![wgpu::PassthroughShaderEntryPoint {
                     name: "main".into(),
                     workgroup_size: (0, 0, 0),
@@ -68,17 +75,18 @@ impl Gpu {
             // SAFETY: naga validated the module, and its indices are in range as below.
             return Ok(unsafe { self.device.create_shader_module_passthrough(descriptor) });
         }
-        let descriptor = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(shader.source.into()) };
-        let checks = wgpu::ShaderRuntimeChecks::all(self.checks == Checks::On);
-        // SAFETY: shapes are constants of each shader, and the kernels clamp or guard every index against them.
+        let descriptor = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(module.source.into()) };
+        let checks = wgpu::ShaderRuntimeChecks::all(checked);
+        // SAFETY: only a trusted module goes unchecked. In gvae's own, shapes are constants, and every index is
+        // clamped or guarded against them. For any other, `Shader::unchecked` had its caller's promise.
         Ok(unsafe { self.device.create_shader_module_trusted(descriptor, checks) })
     }
 
-    fn compile(&self, shader: &Shader<'_>) -> Result<wgpu::ComputePipeline> {
-        let label = Some(shader.label);
-        let storage = shader.written.iter().map(|written| wgpu::BufferBindingType::Storage { read_only: !written });
+    fn pipeline(&self, module: &Module<'_>, checked: bool) -> Result<wgpu::ComputePipeline> {
+        let label = Some(module.label);
+        let storage = module.written.iter().map(|written| wgpu::BufferBindingType::Storage { read_only: !written });
         let entries: Vec<_> = (0..)
-            .zip(storage.chain(shader.sliced.then_some(wgpu::BufferBindingType::Uniform)))
+            .zip(storage.chain(module.sliced.then_some(wgpu::BufferBindingType::Uniform)))
             .map(|(binding, ty)| wgpu::BindGroupLayoutEntry {
                 binding,
                 visibility: wgpu::ShaderStages::COMPUTE,
@@ -95,11 +103,11 @@ impl Gpu {
         Ok(self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label,
             layout: Some(&layout),
-            module: &self.module(shader)?,
+            module: &self.shader(module, checked)?,
             entry_point: Some("main"),
             compilation_options: wgpu::PipelineCompilationOptions {
                 constants: &[],
-                zero_initialize_workgroup_memory: false,
+                zero_initialize_workgroup_memory: !module.trusted,
             },
             cache: None,
         }))

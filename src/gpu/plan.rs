@@ -1,18 +1,23 @@
 //! A program made ready on a device, and replayed.
 
 use std::{
-    collections::VecDeque,
+    collections::{HashMap, VecDeque},
     num::NonZero,
-    ops::Range,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
-use anyhow::{Result, ensure};
-use bytemuck::Pod;
 use rayon::prelude::*;
 use wgpu::BufferUsages;
 
-use super::{Dispatch, Gpu, Handle, Page, Program, pipeline::Shader, receipts::Receipts};
+use super::{Dispatch, Gpu, Page, Program, block, pipeline::Module, receipts::Receipts};
+use crate::{
+    error::{Result, ensure},
+    shader::Feature,
+    tape::Tensor,
+};
 
 const DISPATCHES_PER_SUBMIT: usize = 512;
 const SUBMITS_IN_FLIGHT: usize = 3;
@@ -20,66 +25,129 @@ const SUBMITS_IN_FLIGHT: usize = 3;
 const SOFTWARE_MEMORY: u64 = 8 << 30;
 
 /// Pipelines, bind groups and grids over buffers that were allocated up front.
+///
+/// After an error from the device, every later call on that plan fails, and other plans go on.
 pub struct Plan {
     pub(super) gpu: Gpu,
     pub(super) program: Program,
-    buffers: Vec<wgpu::Buffer>,
-    /// For each dispatch, with a bind group for each of its slices.
-    bound: Vec<(wgpu::ComputePipeline, Vec<wgpu::BindGroup>)>,
+    pub(super) buffers: Vec<wgpu::Buffer>,
+    /// For each dispatch.
+    bound: Vec<Bound>,
     pub(super) receipts: Receipts,
-    in_flight: VecDeque<wgpu::SubmissionIndex>,
-    /// Whether the constant dispatches have run since their inputs were last written.
-    constants_made: AtomicBool,
+    in_flight: VecDeque<Option<wgpu::SubmissionIndex>>,
+    /// Counts the writes to shared inputs, for all the plans that have them.
+    pub(super) revision: Arc<AtomicU64>,
+    /// The revision that the constant dispatches last ran on. None before the first step.
+    pub(super) ran_on: Option<u64>,
 }
 
-fn bind(
-    gpu: &Gpu,
-    buffers: &[wgpu::Buffer],
-    dispatch: &Dispatch,
-) -> Result<(wgpu::ComputePipeline, Vec<wgpu::BindGroup>)> {
-    let (written, sliced) = (dispatch.bindings.iter().map(|bound| bound.written).collect(), dispatch.slices > 1);
-    let pipeline = gpu.pipeline(&Shader { label: &dispatch.label, source: &dispatch.source, written, sliced })?;
+struct Bound {
+    pipeline: wgpu::ComputePipeline,
+    /// For each slice.
+    groups: Vec<wgpu::BindGroup>,
+}
+
+/// One run of a dispatch's grid.
+#[derive(Clone, Copy)]
+pub(super) struct Slice {
+    pub dispatch: usize,
+    pub number: usize,
+}
+
+fn module(dispatch: &Dispatch) -> Module<'_> {
+    Module {
+        label: &dispatch.label,
+        source: &dispatch.source,
+        written: dispatch.bindings.iter().map(|bound| bound.written).collect(),
+        sliced: dispatch.slices > 1,
+        trusted: dispatch.trusted,
+        has_matrices: dispatch.features.contains(&Feature::Matrices),
+    }
+}
+
+fn bind(gpu: &Gpu, buffers: &[wgpu::Buffer], dispatch: &Dispatch, pipeline: wgpu::ComputePipeline) -> Bound {
     let group = |slice: u32| {
         let storage = dispatch.bindings.iter().map(|bound| {
             let Page { buffer, start, words } = bound.page;
             let (offset, size) = (4 * start as u64, NonZero::new(4 * words as u64));
             wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer: &buffers[buffer], offset, size })
         });
-        let first_group = sliced.then(|| {
+        let first_group = (dispatch.slices > 1).then(|| {
             let uniform = gpu.buffer(4, BufferUsages::UNIFORM | BufferUsages::COPY_DST);
             gpu.queue.write_buffer(&uniform, 0, bytemuck::bytes_of(&(slice * dispatch.grid[0] * dispatch.grid[1])));
             uniform
         });
         gpu.bind(&pipeline, storage.chain(first_group.as_ref().map(wgpu::Buffer::as_entire_binding)))
     };
-    let groups = (0..dispatch.slices).map(group).collect();
-    Ok((pipeline, groups))
+    Bound { groups: (0..dispatch.slices).map(group).collect(), pipeline }
+}
+
+/// Kernels that count on other subgroups or matrices than the device's would run, and give wrong numbers.
+fn check_fit(gpu: &Gpu, program: &Program) -> Result<()> {
+    let (has, assumed) = (gpu.adapter().capabilities, program.capabilities);
+    let uses = |feature| program.dispatches.iter().any(|dispatch| dispatch.features.contains(&feature));
+    let subgroups_fit = !uses(Feature::Subgroups) || has.subgroup_sizes == assumed.subgroup_sizes;
+    let matrices_fit = !uses(Feature::Matrices) || has.matrix_tile == assumed.matrix_tile;
+    ensure!(subgroups_fit && matrices_fit, Usage, "the program was lowered for another adapter than {}", gpu.adapter());
+    ensure!(
+        !has.software || program.bytes() <= SOFTWARE_MEMORY,
+        TooLarge,
+        "this model needs {} GiB and a software adapter is given {}; try a smaller batch or model",
+        program.bytes().div_ceil(1 << 30),
+        SOFTWARE_MEMORY >> 30
+    );
+    Ok(())
 }
 
 impl Plan {
-    /// Allocates and compiles. Every tensor starts at zero.
+    /// Allocates and compiles. Every input starts at zero.
     pub fn new(gpu: &Gpu, program: Program) -> Result<Self> {
-        ensure!(
-            !gpu.adapter().capabilities.software || program.bytes() <= SOFTWARE_MEMORY,
-            "this model needs {} GiB and a software adapter is given {}; try a smaller batch or model",
-            program.bytes().div_ceil(1 << 30),
-            SOFTWARE_MEMORY >> 30
-        );
+        block(Self::new_async(gpu, program))
+    }
+
+    /// [`Self::new`] without blocking.
+    pub async fn new_async(gpu: &Gpu, program: Program) -> Result<Self> {
+        Self::around(gpu, program, HashMap::new(), Arc::default()).await
+    }
+
+    /// A plan for another program, which reads some shared inputs from this one's memory.
+    /// Each pair is a tensor of this plan and the same of that program.
+    pub(crate) async fn beside(&self, program: Program, pairs: &[(Tensor, Tensor)]) -> Result<Self> {
+        let mut borrowed = HashMap::new();
+        for &(own, other) in pairs {
+            let (own, other) = (self.program.slot(own)?, program.slot(other)?);
+            let alike = own.shared && other.shared && own.len == other.len;
+            ensure!(alike, Usage, "plans can have in common only shared inputs of one size");
+            // A shared tensor's pages are whole buffers.
+            for (own, other) in own.pages.iter().zip(&other.pages) {
+                borrowed.insert(other.buffer, self.buffers[own.buffer].clone());
+            }
+        }
+        Self::around(&self.gpu, program, borrowed, self.revision.clone()).await
+    }
+
+    async fn around(
+        gpu: &Gpu,
+        program: Program,
+        mut borrowed: HashMap<usize, wgpu::Buffer>,
+        revision: Arc<AtomicU64>,
+    ) -> Result<Self> {
+        check_fit(gpu, &program)?;
+        let receipts = Receipts::new(gpu);
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        let buffers: Vec<_> = program.buffers.iter().map(|&words| gpu.buffer(words, usage)).collect();
-        gpu.healthy()?;
-        let bound =
-            program.dispatches.par_iter().map(|dispatch| bind(gpu, &buffers, dispatch)).collect::<Result<_>>()?;
-        gpu.healthy()?;
-        Ok(Self {
-            gpu: gpu.clone(),
-            program,
-            buffers,
-            bound,
-            receipts: Receipts::new(gpu),
-            in_flight: VecDeque::new(),
-            constants_made: AtomicBool::new(false),
-        })
+        let allocate = |(index, &words)| borrowed.remove(&index).unwrap_or_else(|| gpu.buffer(words, usage));
+        let buffers: Vec<_> = receipts.faults.watch(|| program.buffers.iter().enumerate().map(allocate).collect());
+        receipts.faults.check().await?;
+
+        let compiled: Vec<_> = program.dispatches.par_iter().map(|dispatch| gpu.compile(&module(dispatch))).collect();
+        let mut bound = Vec::new();
+        for (dispatch, compiled) in program.dispatches.iter().zip(compiled) {
+            let pipeline = compiled.await?;
+            bound.push(receipts.faults.watch(|| bind(gpu, &buffers, dispatch, pipeline)));
+        }
+        receipts.faults.check().await?;
+        let in_flight = VecDeque::new();
+        Ok(Self { gpu: gpu.clone(), program, buffers, bound, receipts, in_flight, revision, ran_on: None })
     }
 
     /// What it runs.
@@ -87,131 +155,68 @@ impl Plan {
         &self.program
     }
 
-    /// Overwrites the start of one model's copy of a tensor, after the work queued so far.
-    pub fn write<T: Pod>(&self, tensor: impl Into<Handle>, model: usize, values: &[T]) {
-        let mut bytes = std::borrow::Cow::Borrowed(bytemuck::cast_slice::<T, u8>(values));
-        let words = bytes.len().div_ceil(4);
-        if bytes.len() < 4 * words {
-            bytes.to_mut().resize(4 * words, 0);
-        }
-        let tensor = tensor.into();
-        if self.program.slot(tensor).shared {
-            self.constants_made.store(false, Ordering::Relaxed);
-        }
-        for (buffer, at, range) in self.program.pieces(tensor, model, 0..words) {
-            self.gpu.queue.write_buffer(&self.buffers[buffer], 4 * at as u64, &bytes[4 * range.start..4 * range.end]);
-        }
-    }
-
-    /// Waits for the device and returns one model's copy of a tensor.
-    pub fn read<T: Pod>(&self, tensor: impl Into<Handle>, model: usize) -> Result<Vec<T>> {
-        let tensor = tensor.into();
-        self.read_all(&[(tensor, model, self.program.slot(tensor).len)])
-    }
-
-    /// The starts of several tensors, end to end, for one wait. Each is given with its model and its number of words.
-    pub(crate) fn read_all<T: Pod>(&self, tensors: &[(Handle, usize, usize)]) -> Result<Vec<T>> {
-        // A staging buffer can be no larger than a page, and also holds the receipt.
-        let most = self.program.page_words / 2;
-        let stretches = tensors.iter().flat_map(|&(tensor, model, words)| {
-            (0..words).step_by(most).map(move |start| (tensor, model, start..words.min(start + most)))
-        });
-        let pieces: Vec<_> =
-            stretches.flat_map(|(tensor, model, words)| self.program.pieces(tensor, model, words)).collect();
-        let fit = pieces.iter().map(|(.., range)| range.len()).sum::<usize>() <= most;
-        let mut values = Vec::new();
-        for pieces in pieces.chunks(if fit { pieces.len().max(1) } else { 1 }) {
-            let words = pieces.iter().map(|(.., range)| range.len()).sum();
-            values.append(&mut self.receipts.download(words, |encoder, staging| {
-                let mut filled = 0;
-                for (buffer, at, range) in pieces {
-                    let bytes = 4 * range.len() as u64;
-                    encoder.copy_buffer_to_buffer(&self.buffers[*buffer], 4 * *at as u64, staging, filled, bytes);
-                    filled += bytes;
-                }
-            })?);
-        }
-        Ok(values)
-    }
-
-    /// Copies stretches of one model's tensor in another plan into a tensor of its own, without passing through the host.
-    /// Each stretch is its words there, and the model and the word that it goes to.
-    pub(crate) fn copy(
-        &self,
-        (source, from, from_model): (&Self, Handle, usize),
-        to: Handle,
-        stretches: &[(Range<usize>, usize, usize)],
-    ) -> Result<()> {
-        self.receipts.encode(|encoder| {
-            for (words, model, start) in stretches {
-                for (read, read_at, part) in source.program.pieces(from, from_model, words.clone()) {
-                    for (written, at, piece) in self.program.pieces(to, *model, start + part.start..start + part.end) {
-                        let [read_at, at, bytes] =
-                            [read_at + piece.start, at, piece.len()].map(|words| 4 * words as u64);
-                        encoder.copy_buffer_to_buffer(
-                            &source.buffers[read],
-                            read_at,
-                            &self.buffers[written],
-                            at,
-                            bytes,
-                        );
-                    }
-                }
-            }
-        })
-    }
-
-    /// Fills every buffer that a step overwrites with NaN, so that a missed store cannot pass for a result.
-    pub fn poison(&self) {
-        for &buffer in &self.program.scratch {
-            let nans = vec![f32::NAN; self.program.buffers[buffer]];
-            self.gpu.queue.write_buffer(&self.buffers[buffer], 0, bytemuck::cast_slice(&nans));
-        }
-    }
-
-    /// Queues `steps` replays. It blocks only to bound the work in flight.
+    /// Queues `steps` replays. It waits only to bound the work in flight.
     pub fn run(&mut self, steps: usize) -> Result<()> {
-        self.run_models(steps, self.program.models)
+        block(self.run_async(steps))
     }
 
-    /// The same for only the first `models` models.
-    pub(crate) fn run_models(&mut self, steps: usize, models: usize) -> Result<()> {
+    /// [`Self::run`] without blocking.
+    pub async fn run_async(&mut self, steps: usize) -> Result<()> {
+        self.run_models(steps, self.program.models).await
+    }
+
+    fn slices(&self, with_constants: bool) -> Vec<Slice> {
+        let dispatches = self.program.dispatches.iter().enumerate();
+        let due = dispatches.filter(|(_, dispatch)| with_constants || !dispatch.constant);
+        due.flat_map(|(dispatch, its)| (0..its.slices as usize).map(move |number| Slice { dispatch, number })).collect()
+    }
+
+    /// Queues replays of only the first `models` models.
+    pub(crate) async fn run_models(&mut self, steps: usize, models: usize) -> Result<()> {
+        let Some(later_steps) = steps.checked_sub(1) else { return self.receipts.faults.check().await };
+        let revision = self.revision.load(Ordering::Relaxed);
+        let stale = self.ran_on.replace(revision) != Some(revision);
+        let (first, later) = (self.slices(stale), self.slices(false));
+        let mut queued = first.iter().chain(std::iter::repeat_n(&later, later_steps).flatten()).peekable();
         let most_work = self.gpu.adapter().capabilities.limits.submit_work;
-        let slices = self.program.dispatches.iter().enumerate().flat_map(|(index, dispatch)| {
-            (0..dispatch.slices as usize).map(move |slice| (index, slice, dispatch.work() / u64::from(dispatch.slices)))
-        });
-        let stale = steps > 0 && !self.constants_made.swap(true, Ordering::Relaxed);
-        let dispatches = &self.program.dispatches;
-        let of_step =
-            |step| slices.clone().filter(move |&(index, ..)| !dispatches[index].constant || (stale && step == 0));
-        let mut queued = (0..steps).flat_map(of_step).peekable();
         while queued.peek().is_some() {
-            let submitted = self.receipts.dispatch(|pass| {
-                let mut so_far = 0;
-                for _ in 0..DISPATCHES_PER_SUBMIT {
-                    let fits = |&(.., work): &(usize, usize, u64)| so_far == 0 || so_far + work <= most_work;
-                    let Some((index, slice, work)) = queued.next_if(fits) else { break };
-                    self.encode(pass, index, slice, models);
-                    so_far += work;
+            let mut submit = Vec::new();
+            let mut work = 0;
+            while let Some(&&slice) = queued.peek() {
+                let dispatch = &self.program.dispatches[slice.dispatch];
+                work += dispatch.work() / u64::from(dispatch.slices);
+                if submit.len() == DISPATCHES_PER_SUBMIT || (work > most_work && !submit.is_empty()) {
+                    break;
                 }
-            });
-            self.in_flight.extend(submitted?);
+                submit.extend(queued.next());
+            }
+            let record =
+                |pass: &mut wgpu::ComputePass<'_>| submit.iter().for_each(|&slice| self.encode(pass, slice, models));
+            let submitted = self.receipts.dispatch(record).await?;
+            self.in_flight.push_back(submitted);
             if self.in_flight.len() > SUBMITS_IN_FLIGHT {
-                self.gpu.wait(self.in_flight.pop_front())?;
+                let oldest = self.in_flight.pop_front().flatten();
+                self.gpu.wait(oldest).await?;
             }
         }
-        self.gpu.healthy()
+        Ok(())
     }
 
-    /// Blocks until everything queued has run, and fails if any of it did not.
+    /// Waits until everything queued has run, and fails if any of it did not.
     pub fn finish(&self) -> Result<()> {
-        self.receipts.download::<u32>(0, |_, _| {}).map(drop)
+        block(self.finish_async())
     }
 
-    pub(super) fn encode(&self, pass: &mut wgpu::ComputePass<'_>, index: usize, slice: usize, models: usize) {
-        let ((pipeline, groups), [x, y, z]) = (&self.bound[index], self.program.dispatches[index].grid);
+    /// [`Self::finish`] without blocking.
+    pub async fn finish_async(&self) -> Result<()> {
+        self.receipts.download::<u32>(0, |_, _| {}).await.map(drop)
+    }
+
+    pub(super) fn encode(&self, pass: &mut wgpu::ComputePass<'_>, slice: Slice, models: usize) {
+        let Bound { pipeline, groups } = &self.bound[slice.dispatch];
+        let [x, y, z] = self.program.dispatches[slice.dispatch].grid;
         pass.set_pipeline(pipeline);
-        pass.set_bind_group(0, &groups[slice], &[]);
+        pass.set_bind_group(0, &groups[slice.number], &[]);
         pass.dispatch_workgroups(x, y, z.min(models as u32));
     }
 }

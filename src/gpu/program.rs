@@ -1,10 +1,16 @@
 //! Work described as data: what lowering produces and a [`Plan`](super::Plan) executes.
 
-use std::{collections::HashMap, ops::Range};
+use std::{
+    collections::{BTreeSet, HashMap},
+    ops::Range,
+};
 
-/// Names a tensor that the host can read or write.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Handle(pub(crate) usize);
+use super::{Capabilities, Stretch};
+use crate::{
+    error::{Result, ensure, error},
+    shader::Feature,
+    tape::{Tensor, TensorKey},
+};
 
 /// A stretch of a buffer.
 #[derive(Clone, Copy, Debug)]
@@ -28,8 +34,20 @@ pub struct Slot {
     pub stride: usize,
     /// Whether one copy serves all models, and only the host changes it.
     pub shared: bool,
+    /// Whether it lasts from step to step, and the host may write it.
+    pub is_input: bool,
     /// Words in one model's copy.
     pub len: usize,
+}
+
+/// As much of a [`Stretch`] as lies in one page.
+#[derive(Clone, Debug)]
+pub(super) struct Piece {
+    pub buffer: usize,
+    /// The word of the buffer that it starts at.
+    pub at: usize,
+    /// Its words, counted from the start of the stretch.
+    pub among: Range<usize>,
 }
 
 /// A page as one dispatch uses it.
@@ -50,6 +68,10 @@ pub struct Dispatch {
     pub details: Vec<String>,
     /// The whole WGSL module.
     pub source: String,
+    /// What it needs of the device.
+    pub features: BTreeSet<Feature>,
+    /// Whether all its code may run without bounds checks.
+    pub trusted: bool,
     /// In binding order.
     pub bindings: Vec<Binding>,
     /// Workgroups; the last axis counts models.
@@ -73,21 +95,23 @@ impl Dispatch {
     }
 }
 
-/// A list of dispatches over buffers of known sizes.
+/// A list of dispatches over buffers of known sizes. It displays as a line for each kernel.
 #[derive(Clone, Debug)]
 pub struct Program {
     /// The size of each buffer, in words.
-    pub buffers: Vec<usize>,
+    pub(crate) buffers: Vec<usize>,
     /// The buffers whose contents no step needs from the one before.
-    pub scratch: Vec<usize>,
+    pub(crate) scratch: Vec<usize>,
     /// The size of every page of a tensor but its last.
-    pub page_words: usize,
+    pub(crate) page_words: usize,
     /// The inputs, and the results that were asked for.
-    pub slots: HashMap<Handle, Slot>,
+    pub(crate) slots: HashMap<TensorKey, Slot>,
     /// In order.
-    pub dispatches: Vec<Dispatch>,
+    pub(crate) dispatches: Vec<Dispatch>,
     /// Independent models that run side by side.
-    pub models: usize,
+    pub(crate) models: usize,
+    /// What its kernels count on.
+    pub(crate) capabilities: Capabilities,
 }
 
 impl Program {
@@ -96,29 +120,30 @@ impl Program {
         self.buffers.iter().map(|&words| 4 * words as u64).sum()
     }
 
-    pub(super) fn slot(&self, tensor: Handle) -> &Slot {
-        self.slots.get(&tensor).expect("the tensor is an input, or was named when the tape was lowered")
+    pub(super) fn slot(&self, tensor: Tensor) -> Result<&Slot> {
+        self.slots.get(&tensor.key()).ok_or_else(|| {
+            error!(
+                Usage,
+                "the tensor {} is no input of this program, and was not asked for when it was lowered", tensor.shape
+            )
+        })
     }
 
-    /// The pieces of some of a tensor's words: a buffer, the word that the piece starts at there, and its range among those words.
-    pub(super) fn pieces(
-        &self,
-        tensor: Handle,
-        model: usize,
-        words: Range<usize>,
-    ) -> Vec<(usize, usize, Range<usize>)> {
-        let slot = self.slot(tensor);
-        assert!(words.end <= slot.len, "{} words do not fit in a tensor of {}", words.end, slot.len);
-        assert!(model < self.models, "there is no model {model} among {}", self.models);
-        let (start, len) = (model * slot.stride + slot.offset + words.start, words.len());
-        let (mut done, mut pieces) = (0, Vec::new());
-        while done < len {
-            let (page, at) = ((start + done) / self.page_words, (start + done) % self.page_words);
-            let end = len.min(done + self.page_words - at);
-            pieces.push((slot.pages[page].buffer, slot.pages[page].start + at, done..end));
+    pub(super) fn pieces(&self, Stretch { tensor, model, words }: &Stretch) -> Result<Vec<Piece>> {
+        let slot = self.slot(*tensor)?;
+        ensure!(words.end <= slot.len, Usage, "{} words do not fit in a tensor of {}", words.end, slot.len);
+        ensure!(*model < self.models, Usage, "there is no model {model} among {}", self.models);
+        let start = model * slot.stride + slot.offset + words.start;
+        let mut pieces = Vec::new();
+        let mut done = 0;
+        while done < words.len() {
+            let page = slot.pages[(start + done) / self.page_words];
+            let within = (start + done) % self.page_words;
+            let end = words.len().min(done + self.page_words - within);
+            pieces.push(Piece { buffer: page.buffer, at: page.start + within, among: done..end });
             done = end;
         }
-        pieces
+        Ok(pieces)
     }
 }
 

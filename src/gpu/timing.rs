@@ -2,11 +2,11 @@
 
 use std::time::Instant;
 
-use anyhow::Result;
+use crate::error::Result;
 use serde::{Deserialize, Serialize};
 use wgpu::BufferUsages;
 
-use super::Plan;
+use super::{Plan, block, plan::Slice};
 
 /// What measured a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,7 +36,7 @@ fn durations(ticks: &[u64], nanoseconds_per_tick: f32) -> Option<Vec<f64>> {
 
 impl Plan {
     /// Runs one step with each dispatch in a pass of its own, since Apple GPUs can time only whole passes.
-    pub fn time(&self) -> Result<Timings> {
+    pub(crate) fn time(&self) -> Result<Timings> {
         self.finish()?;
         if self.gpu.adapter().capabilities.timestamps
             && let Some(seconds) = durations(&self.ticks()?, self.gpu.queue.get_timestamp_period())
@@ -46,7 +46,7 @@ impl Plan {
         let by_wall = |index| {
             let start = Instant::now();
             self.submit_alone(index, None)?;
-            self.gpu.wait(None).map(|()| start.elapsed().as_secs_f64())
+            block(self.gpu.wait(None)).map(|()| start.elapsed().as_secs_f64())
         };
         let seconds = (0..self.program.dispatches.len()).map(by_wall).collect::<Result<_>>()?;
         self.finish()?;
@@ -64,9 +64,13 @@ impl Plan {
                     end_of_pass_write_index: ends.then_some(2 * index as u32 + 1),
                 });
             let descriptor = wgpu::ComputePassDescriptor { label: None, timestamp_writes };
-            self.receipts.encode(|encoder| {
-                self.encode(&mut encoder.begin_compute_pass(&descriptor), index, slice, self.program.models);
-            })?;
+            block(self.receipts.encode(|encoder| {
+                self.encode(
+                    &mut encoder.begin_compute_pass(&descriptor),
+                    Slice { dispatch: index, number: slice },
+                    self.program.models,
+                );
+            }))?;
         }
         Ok(())
     }
@@ -75,14 +79,14 @@ impl Plan {
         let dispatches = self.program.dispatches.len();
         let count = 2 * dispatches as u32;
         let descriptor = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count };
-        let queries = self.gpu.device.create_query_set(&descriptor);
+        let queries = self.receipts.faults.watch(|| self.gpu.device.create_query_set(&descriptor));
         (0..dispatches).try_for_each(|index| self.submit_alone(index, Some(&queries)))?;
         self.finish()?;
-        let resolved = self.gpu.buffer(4 * dispatches, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC);
-        self.receipts.download(4 * dispatches, |encoder, staging| {
+        block(self.receipts.download(4 * dispatches, |encoder, staging| {
+            let resolved = self.gpu.buffer(4 * dispatches, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC);
             encoder.resolve_query_set(&queries, 0..count, &resolved, 0);
             encoder.copy_buffer_to_buffer(&resolved, 0, staging, 0, resolved.size());
-        })
+        }))
     }
 }
 

@@ -1,25 +1,14 @@
-//! From shapes to shaders: templates, variants, tilings and grids.
+//! From shapes to kernels: variants, tilings and grids, chosen for a [`Target`].
 
-pub mod gemm;
-mod map;
-pub mod reduce;
+pub(crate) mod gemm;
+mod kernel;
+pub(crate) mod reduce;
 mod target;
-mod template;
 pub(crate) mod winograd;
 
+pub(crate) use kernel::{Guest, Host, Kernel, Map};
 pub use minijinja::context;
-pub use target::{Precision, Target, Use};
-pub use template::{Form, Port, Shader};
-pub(crate) use template::{is_comment, render};
+pub(crate) use target::Use;
+pub use target::{Precision, Target};
 
-/// The section `$entry` of `shaders/$file.wgsl`, with the template's constants as in `minijinja::context!`.
-macro_rules! shader {
-    ($file:literal, $entry:expr $(, $($constants:tt)*)?) => {
-        $crate::kernels::Shader::new(
-            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/shaders/", $file, ".wgsl")),
-            $entry,
-            $crate::kernels::context! { $($($constants)*)? },
-        )
-    };
-}
-pub(crate) use shader;
+pub use crate::shader::Shader;

@@ -3,7 +3,8 @@
 use minijinja::value::Serde;
 use serde::Serialize;
 
-use super::{Shader, Target, shader};
+use super::Target;
+use crate::shader::{Shader, shader};
 
 /// The most elements that one thread reduces. Mesa 22.3 silently ends a shader's loops after 65,535 turns in all.
 const LONGEST_LOOP: usize = 4096;
@@ -13,7 +14,7 @@ fn width(len: usize) -> usize {
 }
 
 /// The workgroup memory that each thread needs to join tallies. Twin: `shaders/common/tally.wgsl`.
-pub(super) const TALLY_FLOATS: usize = 9;
+pub const TALLY_FLOATS: usize = 9;
 
 /// How workgroups cover `[rows, channels]`. Twin: `shaders/common/columns.wgsl`.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -45,37 +46,44 @@ impl Columns {
     }
 
     /// The same in this many bands, of which the last may be empty.
-    pub(crate) fn in_bands(self, bands: usize) -> Self {
+    pub fn in_bands(self, bands: usize) -> Self {
         Self { bands, band_rows: self.rows.div_ceil(bands), ..self }
     }
 
-    /// The channels that a thread takes at once.
-    pub(crate) fn width(&self) -> usize {
-        self.width
+    /// The same for a thread that takes this many channels at once.
+    pub fn with_width(self, width: usize) -> Self {
+        Self { width, ..self }
     }
 
-    /// The template's `tiling`.
-    pub(crate) fn constants(&self) -> minijinja::Value {
+    /// Its fields, as a template's constants.
+    pub fn constants(&self) -> minijinja::Value {
         Serde(self).into()
     }
 
     /// Gives a shader that was made with [`Self::constants`] its grid.
-    pub(crate) fn launch(&self, shader: Shader) -> Shader {
+    pub fn launch(&self, shader: Shader) -> Shader {
         shader.vector(self.width == 4).grid(self.bands * self.slabs, self.threads)
     }
 }
 
-/// The shader that sums, or takes the minimum of, each row of `[rows, len]`, and the length of a part of a row.
-pub fn rows(target: &Target, rows: usize, len: usize, minimum: bool) -> (Shader, usize) {
+/// How the values of a row become one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reduction {
+    Sum,
+    Minimum,
+}
+
+/// The shader for one stage of a reduction of each row of `[rows, len]`, and the parts that it leaves of a row.
+pub fn rows(target: &Target, rows: usize, len: usize, reduction: Reduction) -> (Shader, usize) {
     let (threads, width) = (target.threads(), width(len));
     // A few long rows are cut up, or they would leave most of the device idle.
     let shortest = 16 * threads * width;
-    let wanted = len.div_ceil(target.busy_groups().div_ceil(rows)).next_multiple_of(width);
+    let wanted = len.div_ceil(target.busy_groups().div_ceil(rows * target.batch_factor())).next_multiple_of(width);
     let part_len = if len < 8 * shortest { len } else { wanted.clamp(shortest, LONGEST_LOOP * threads) };
     let parts = len.div_ceil(part_len);
     let lanes = part_len.div_ceil(2 * width).next_power_of_two().min(threads);
-    let subgroups = target.subgroup_sums;
+    let (subgroups, minimum) = (target.subgroup_sums, reduction == Reduction::Minimum);
     let shader =
         shader!("reduce", "reduce_rows", rows, len, parts, part_len, width, lanes, threads, subgroups, minimum);
-    (shader.vector(width == 4).grid((rows * parts).div_ceil(threads / lanes), threads), part_len)
+    (shader.vector(width == 4).grid((rows * parts).div_ceil(threads / lanes), threads), parts)
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use anyhow::{Result, ensure};
+use crate::error::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::gemm::Variant;
@@ -53,23 +53,25 @@ pub(crate) struct Costs {
 #[derive(Clone, Debug)]
 pub struct Target {
     /// The adapter's own, or less to test another path.
-    pub capabilities: Capabilities,
+    pub(crate) capabilities: Capabilities,
     /// Of matrix products.
-    pub precision: Precision,
-    /// Without fusion, each operation is a dispatch of its own and none is rewritten.
-    pub fuse: bool,
+    pub(crate) precision: Precision,
+    pub(crate) fuse: bool,
     /// Whether kernels that do not depend on each other may share a dispatch.
-    pub share_dispatches: bool,
+    pub(crate) share_dispatches: bool,
     /// Whether sums across a workgroup use subgroup operations.
-    pub subgroup_sums: bool,
+    pub(crate) subgroup_sums: bool,
     /// Of Winograd's convolution.
-    pub winograd: Use,
+    pub(crate) winograd: Use,
     /// Of ordering a product so that whole tiles can leave out the padding.
-    pub skip_padding: Use,
-    /// The winners of `gvae tune`, by [`Gemm::key`](super::gemm::Gemm::key).
-    pub tuned: Arc<BTreeMap<String, Variant>>,
+    pub(crate) skip_padding: Use,
+    /// The winners of `gvae tune`, by the key of their product.
+    pub(crate) tuned: Arc<BTreeMap<String, Variant>>,
     /// One variant for every matrix product, to test or time it.
-    pub forced: Option<Variant>,
+    pub(crate) forced: Option<Variant>,
+    /// If set, every sum is made in the order that it has in a batch this many times as large, and in none that
+    /// depends on its neighbours. Plans for two sizes of batch then give a row the same bits.
+    pub(crate) in_batch_of: Option<usize>,
 }
 
 impl Target {
@@ -79,7 +81,7 @@ impl Target {
     }
 
     /// The default variants for these capabilities, in f32.
-    pub fn new(capabilities: Capabilities) -> Self {
+    pub(crate) fn new(capabilities: Capabilities) -> Self {
         let subgroup_sums = capabilities.subgroup_sizes.is_some();
         Self {
             capabilities,
@@ -91,6 +93,7 @@ impl Target {
             skip_padding: Use::WherePays,
             tuned: Arc::default(),
             forced: None,
+            in_batch_of: None,
         }
     }
 
@@ -110,7 +113,7 @@ impl Target {
     }
 
     /// The kernels that a typical chip of another family would be given, as far as this adapter can run them.
-    pub fn like(&self, family: Family) -> Self {
+    pub(crate) fn like(&self, family: Family) -> Self {
         let (software, discrete) = (family.is_software(), family != Family::Gcn);
         let capabilities = Capabilities {
             software,
@@ -126,13 +129,34 @@ impl Target {
     pub fn with_precision(&self, precision: Precision) -> Result<Self> {
         ensure!(
             precision == Precision::F32 || self.capabilities.matrix_tile.is_some(),
+            Adapter,
             "f16 needs cooperative matrices, and this adapter has none; use f32"
         );
         Ok(Self { precision, ..self.clone() })
     }
 
+    /// The same with fusion on or off. Without it each kernel is a dispatch of its own, and no operation is rewritten.
+    pub fn with_fusion(&self, fuse: bool) -> Self {
+        Self { fuse, ..self.clone() }
+    }
+
+    /// The same for one of `parts` parts of a batch, which share the chip.
+    pub(crate) fn for_part(&self, parts: usize) -> Self {
+        let processors = self.capabilities.processors.div_ceil(parts);
+        Self { capabilities: Capabilities { processors, ..self.capabilities }, ..self.clone() }
+    }
+
+    pub(crate) fn batch_factor(&self) -> usize {
+        self.in_batch_of.unwrap_or(1)
+    }
+
+    /// The precision that its products really have.
+    pub(crate) fn product_precision(&self) -> Precision {
+        self.forced.map_or(self.precision, Variant::precision)
+    }
+
     /// The size of a workgroup. Kernels that agree on it can share a dispatch.
-    pub fn threads(&self) -> usize {
+    pub(crate) fn threads(&self) -> usize {
         // A software adapter runs a workgroup one SIMD register at a time, so more threads only add barriers.
         if self.capabilities.software { 8 } else { 256 }
     }

@@ -2,16 +2,15 @@
 
 use minijinja::value::Serde;
 
-use super::{
-    Precision, Shader, Target, Use,
-    gemm::{Gemm, Product},
-    reduce::TALLY_FLOATS,
-    shader,
-    template::Host,
-};
-use crate::reference::{
-    conv::Conv,
-    winograd::{Squares, TILE, Transform, transposed, window},
+use super::{Host, Kernel, Precision, Target, Use, reduce::TALLY_FLOATS};
+use crate::{
+    error::Result,
+    reference::{
+        conv::Conv,
+        product::{Gemm, Product},
+        winograd::{Squares, TILE, Transform, transposed, window},
+    },
+    shader::shader,
 };
 
 /// It takes more memory and more digits than the direct product, so it may cost only this share of that.
@@ -25,30 +24,31 @@ const FEWEST_CHANNELS: usize = 8;
 const MOST_POINTS_ON_CPU: usize = 4 << 20;
 
 /// The tiles of a convolution's images.
-pub(crate) fn tiles(conv: &Conv) -> usize {
+pub fn tiles(conv: &Conv) -> usize {
     conv.batch * conv.height.div_ceil(TILE) * conv.width.div_ceil(TILE)
 }
 
 /// The equal pieces that a convolution's batch is taken in.
-pub(crate) fn pieces(conv: &Conv, target: &Target) -> usize {
+pub fn pieces(conv: &Conv, target: &Target) -> usize {
     let points = window(conv.size).pow(2) * tiles(conv) * conv.inputs.max(conv.outputs);
     if target.capabilities.software && conv.batch.is_multiple_of(2) && points > MOST_POINTS_ON_CPU { 2 } else { 1 }
 }
 
 /// The dense products, one for each pair of points, that stand for a convolution's.
-pub(crate) fn products(gemm: &Gemm) -> Gemm {
+pub fn products(gemm: &Gemm) -> Gemm {
     let conv = Conv::dense(tiles(&gemm.conv), gemm.conv.inputs, gemm.conv.outputs);
     let product = if gemm.product == Product::Pooled { Product::Forward } else { gemm.product };
     Gemm { conv, product, stack: window(gemm.conv.size).pow(2) }
 }
 
 /// Whether to make these products of one convolution by Winograd's method: its output, or both its gradients.
-pub(crate) fn pays(direct: &[Gemm], target: &Target) -> bool {
+pub fn pays(direct: &[Gemm], target: &Target) -> bool {
+    let direct: Vec<Gemm> = direct.iter().map(|gemm| gemm.in_batch_of(target.batch_factor())).collect();
     let conv = direct[0].conv;
     // The transforms magnify rounding errors a hundredfold, which f16 cannot afford.
-    let exact = target.forced.map_or(target.precision, |variant| variant.precision()) == Precision::F32;
-    let same_size = conv.stride == 1 && conv.padding == conv.size as isize / 2;
-    if !(target.fuse && exact && same_size && matches!(conv.size, 3 | 5)) {
+    let exact = target.product_precision() == Precision::F32;
+
+    if !(target.fuse && exact && conv.keeps_size() && matches!(conv.size, 3 | 5)) {
         return false;
     }
     if target.winograd != Use::WherePays {
@@ -71,7 +71,7 @@ pub(crate) fn pays(direct: &[Gemm], target: &Target) -> bool {
 }
 
 /// The kernel of a transform. With `pooled`, its tiles are max-pooled 2 x 2 before they are stored.
-pub(crate) fn shader(transform: &Transform, pooled: bool, target: &Target) -> Shader {
+pub fn kernel(transform: &Transform, pooled: bool, target: &Target) -> Result<Kernel> {
     let Transform { ref matrix, from, to, squares, channels } = *transform;
     // A GPU has registers for one channel's square. A CPU keeps it on the stack, and loads four channels faster.
     let width = if target.capabilities.software && channels.is_multiple_of(4) { 4 } else { 1 };
@@ -79,13 +79,16 @@ pub(crate) fn shader(transform: &Transform, pooled: bool, target: &Target) -> Sh
     let whole_lines = threads.is_multiple_of(channels) || channels.is_multiple_of(threads);
     let hosts = !target.capabilities.software && whole_lines && matches!(to, Squares::Tiles { .. });
     let weights = if matrix.len() >= matrix[0].len() { matrix.clone() } else { transposed(matrix) };
-    let mut shader = shader!(
-        "winograd", "winograd", matrix => Serde(matrix), weights => Serde(weights), from_squares => Serde(from),
-        to_squares => Serde(to), squares, channels, pooled, width, threads, hosts, tally_floats => TALLY_FLOATS
+    let (from_side, to_side) = (matrix[0].len(), matrix.len());
+    let shader = shader!(
+        "winograd", "winograd", matrix => Serde(matrix), weights => Serde(weights), from_side, to_side, tile => TILE,
+        source => Serde(from), destination => Serde(to), squares, channels, pooled, width, threads, hosts, tally_floats => TALLY_FLOATS
     );
-    let (sides, pool) = ([matrix[0].len(), matrix.len()], if pooled { "+pool" } else { "" });
-    shader.note = format!("winograd{pool} {squares}x{channels} squares of {} to {}", sides[0], sides[1]);
+    let pool = if pooled { "+pool" } else { "" };
     let parts = (squares * channels).div_ceil(channels.max(threads));
-    shader.host = hosts.then_some(Host { columns: channels, parts, wide: false });
-    shader.vector(width == 4).grid((squares * channels).div_ceil(threads * width), threads)
+    Ok(Kernel {
+        note: Some(format!("winograd{pool} {squares}x{channels} squares of {from_side} to {to_side}")),
+        host: hosts.then_some(Host { columns: channels, parts, wide: false }),
+        ..Kernel::new(shader.vector(width == 4).grid((squares * channels).div_ceil(threads * width), threads))?
+    })
 }

@@ -1,12 +1,12 @@
 //! The stages that each method is trained in, and its tuning on validation data.
 
-use anyhow::{Result, ensure};
+use crate::error::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Fitted, ImageTerm, LatentTerm, Learner, Method, Model, Phase, Session, Spot};
+use super::{Fitted, ImageTerm, LatentTerm, Learner, Loss, Method, Model, Phase, Session, Spot};
 use crate::{
     data::ImageStore,
-    nn::{Feed, Network, Variable},
+    nn::{Feed, Network, Rows, Variable},
     tape::Tensor,
 };
 
@@ -36,14 +36,9 @@ impl Budget {
     }
 
     /// A phase that spends it all on every weight, with inliers only.
-    pub fn phase<'a>(
-        &self,
-        label: &'a str,
-        model: &'a Model,
-        loss: &'a dyn Fn(&mut Network, Feed, Tensor) -> Tensor,
-    ) -> Phase<'a> {
+    pub fn phase<'a>(&self, label: &'a str, model: &Model, loss: Loss<'a>) -> Phase<'a> {
         let Self { steps, batch, rate, jitter, .. } = *self;
-        Phase { rate, batch, jitter, ..Phase::new(label, model, loss, model.architecture.side, steps) }
+        Phase { rate, batch, jitter, ..Phase::new(label, loss, model.architecture.side, steps) }
     }
 }
 
@@ -103,7 +98,7 @@ impl Stages<'_, '_> {
             steps: (steps as f64 * share).ceil() as usize,
             // Deep SAD's authors fine-tune far more gently than they pretrain, and it overfits otherwise.
             rate: if model.latent_term == LatentTerm::Centre { rate / 4.0 } else { rate },
-            rows: [0, if eta.is_some() { batch / 4 } else { 0 }],
+            rows: Rows { synthetic: 0, outliers: if eta.is_some() { batch.div_ceil(4) } else { 0 } },
             loss_weights: [inlier_weight, 1.0 - inlier_weight],
             trainable: &|variable, i| {
                 trained == Trained::All || (trained == Trained::SpreadHeads) == is_spread(variable, i)
@@ -146,7 +141,7 @@ impl Stages<'_, '_> {
         let labels = self.method.uses_labels() && !trials[0].learner.outliers.is_empty();
         match self.method {
             Method::Binclass => {
-                ensure!(labels, "binclass needs labelled outliers");
+                ensure!(labels, Data, "binclass needs labelled outliers");
                 let mut learners = learners_of(trials);
                 self.run("classifier", model, (1.0, Trained::All), Some(0.5), &mut learners)?;
                 Ok(learners.into_iter().map(|learner| Fitted::new(model, learner, None)).collect())

@@ -1,8 +1,8 @@
 //! A trained method, and how it scores images.
 
-use anyhow::{Result, ensure};
+use crate::error::Result;
 
-use super::{Diverged, LatentTerm, Learner, Model, Session, Spot, ssad::KernelScore};
+use super::{LatentTerm, Learner, Model, Session, Spot, diverged, ssad::KernelScore};
 use crate::{
     data::ImageStore,
     nn::Array,
@@ -50,7 +50,9 @@ impl Fitted {
         })?;
         let (codes, scores) = (outputs.remove(1), outputs.remove(0).values);
         let scores = self.kernel.as_ref().map_or(scores, |kernel| kernel.scores(&codes));
-        ensure!(scores.iter().all(|score| score.is_finite()), Diverged("some scores are not finite".into()));
+        if !(scores.iter().all(|score| score.is_finite())) {
+            return Err(diverged("some scores are not finite"));
+        }
         Ok((scores, codes))
     }
 

@@ -43,12 +43,12 @@ impl std::fmt::Display for Method {
 
 impl Method {
     /// Whether it trains on labelled outliers.
-    pub fn uses_labels(self) -> bool {
+    pub(crate) fn uses_labels(self) -> bool {
         !matches!(self, Self::DeepSvdd | Self::OcsvmHybrid)
     }
 
     /// Its network and final loss, as settings of ss-gVAE's.
-    pub fn model(self, full: Model) -> Model {
+    pub(crate) fn model(self, full: Model) -> Model {
         use {ImageTerm::*, LatentTerm::*};
         let (latent_term, image_term, biases) = match self {
             Self::Default | Self::SsGvae => (Variational, Gg, true),

@@ -3,13 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    nn::{Init, Network},
+    error::{Result, ensure},
+    nn::{Filter, Init, Network},
     reference::{loss::OutlierPenalty, pool::Window},
     tape::Tensor,
 };
 
-const LEAK: f64 = 0.01;
-const KERNEL: [usize; 2] = [5, 1];
 /// An outlier is pushed until it costs this much more than the inliers, for each latent dimension and each sample.
 const LATENT_MARGIN: f64 = 2.0;
 const IMAGE_MARGIN: f64 = 0.5;
@@ -72,6 +71,10 @@ pub struct Model {
     pub draws: usize,
     /// Whether only the first half of a batch is decoded, the second being outliers.
     pub decodes_half: bool,
+    /// The side of its filters.
+    pub filter_size: usize,
+    /// The slope of its leaky ReLUs.
+    pub leak: f64,
 }
 
 /// What the encoder makes of a batch.
@@ -87,12 +90,13 @@ pub struct Encoding {
 
 /// The loss, with the random values that went into it.
 #[derive(Clone, Copy, Debug)]
-pub struct Loss {
+pub struct Objective {
     /// Eq. 7.
     pub total: Tensor,
     /// What the encoder made of the batch.
     pub encoding: Encoding,
     /// The logarithms of the Gamma draws, and the signs.
+    #[cfg_attr(not(test), expect(dead_code, reason = "PyTorch is given the same draws"))]
     pub noise: Option<[Tensor; 2]>,
 }
 
@@ -111,7 +115,19 @@ impl Model {
             image_weight: 102.4 / samples as f64,
             draws: 1,
             decodes_half: false,
+            filter_size: 5,
+            leak: 0.01,
         }
+    }
+
+    /// Fails if it comes from a damaged file, and could not be recorded and scored with.
+    pub fn check(&self) -> Result<()> {
+        let Architecture { side, channels, width, latent } = self.architecture;
+        let sized = [side, channels, width, latent, self.filter_size].iter().all(|size| (1..=1 << 16).contains(size));
+        ensure!(sized, Model, "its network's sizes are out of range");
+        let terms = (self.latent_term, self.image_term);
+        ensure!(terms == (LatentTerm::Variational, ImageTerm::Gg), Model, "its network is no ss-gVAE");
+        Ok(())
     }
 
     /// Whether a weight belongs to a scale or shape head, by its variable's name, its column, and that variable's columns.
@@ -123,7 +139,7 @@ impl Model {
 
     fn activate(&self, network: &mut Network, name: &str, x: Tensor) -> Tensor {
         let normalised = network.norm_layer(name, x, self.biases);
-        network.leaky_relu(normalised, LEAK)
+        network.leaky_relu(normalised, self.leak)
     }
 
     fn bias(&self, network: &mut Network, name: &str, x: Tensor) -> Tensor {
@@ -140,7 +156,7 @@ impl Model {
         }
         (0..3).fold(x, |x, block| {
             let name = format!("{prefix}.{block}");
-            let convolved = network.conv_layer(&name, x, KERNEL, width << block, Init::FanIn);
+            let convolved = network.conv_layer(&name, x, Filter::square(self.filter_size), width << block, Init::FanIn);
             let pooled = network.max_pool(convolved, Window::HALVE);
             self.activate(network, &name, pooled)
         })
@@ -162,18 +178,24 @@ impl Model {
         let seed = side.div_ceil(16);
         let x = network.dense_layer("decoder.seed", z, seed * seed * 4 * width, Init::FanIn);
         let x = self.bias(network, "decoder.seed", x).reshape([z.batch(), seed, seed, 4 * width]);
-        let (x, kernel) = if side == 1 {
-            (network.leaky_relu(x, LEAK), [1, 1])
+        let (x, filter) = if side == 1 {
+            (network.leaky_relu(x, self.leak), Filter::square(1))
         } else {
             let x = (0..3).fold(x, |x, block| {
                 let (name, larger) = (format!("decoder.{block}"), network.upsample(x));
-                let convolved = network.conv_layer(&name, larger, KERNEL, (4 * width) >> block, Init::FanIn);
+                let convolved = network.conv_layer(
+                    &name,
+                    larger,
+                    Filter::square(self.filter_size),
+                    (4 * width) >> block,
+                    Init::FanIn,
+                );
                 self.activate(network, &name, convolved)
             });
-            (network.upsample(x), KERNEL)
+            (network.upsample(x), Filter::square(self.filter_size))
         };
         let outputs = if self.image_term == ImageTerm::Gg { 3 * channels } else { channels };
-        let heads = network.conv_layer("decoder.heads", x, kernel, outputs, Init::FanInFirst(channels));
+        let heads = network.conv_layer("decoder.heads", x, filter, outputs, Init::FanInFirst(channels));
         self.bias(network, "decoder.heads", heads)
     }
 
@@ -200,19 +222,20 @@ impl Model {
     }
 
     /// Eq. 4 for inliers and Eq. 8 for outliers, joined as in Eq. 7. `weights` is that of [`crate::tape::Tape::one_class_loss`].
-    pub fn loss(&self, network: &mut Network, x: Tensor, labels: Tensor, weights: Tensor) -> Loss {
+    pub fn loss(&self, network: &mut Network, x: Tensor, labels: Tensor, weights: Tensor) -> Objective {
         self.loss_with_margin(network, [x, labels, weights], LATENT_MARGIN)
     }
 
     /// [`Self::loss`] with another margin for each latent dimension.
-    pub fn loss_with_margin(&self, network: &mut Network, [x, labels, weights]: [Tensor; 3], margin: f64) -> Loss {
+    pub fn loss_with_margin(&self, network: &mut Network, [x, labels, weights]: [Tensor; 3], margin: f64) -> Objective {
         let encoding = self.encode(network, x);
         if self.latent_term == LatentTerm::Classes {
             let costs = network.cross_entropy(encoding.mean, labels);
-            return Loss { total: network.mean(costs), encoding, noise: None };
+            return Objective { total: network.mean(costs), encoding, noise: None };
         }
         let rows = self.draws * x.batch();
-        let [x, labels, heads] = [x, labels, encoding.heads].map(|each| network.tile(each, each.shape.with(0, rows)));
+        let [x, labels, heads] =
+            [x, labels, encoding.heads].map(|each| network.tile(each, each.shape.with_batch(rows)));
         let (z, noise, latent_costs) = match self.latent_term {
             LatentTerm::Variational => {
                 let [z, log_y, sign] = network.gg_sample(heads);
@@ -242,6 +265,6 @@ impl Model {
             network.affine(loss, self.image_weight, 0.0)
         });
         let total = [latent, image].into_iter().flatten().reduce(|a, b| network.add(a, b));
-        Loss { total: total.expect("a model has a latent term or an image term"), encoding, noise }
+        Objective { total: total.expect("a model has a latent term or an image term"), encoding, noise }
     }
 }

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
+use crate::error::{Result, ensure};
 
 use super::{Learner, Spot};
 use crate::{
     data::ImageStore,
     gpu::Plan,
-    nn::{Feed, Site},
+    nn::{Feed, PackedSpot, Rows},
 };
 
 /// Each chunk is visited about this often in a phase, so that no part of the data comes only early or only late.
@@ -40,13 +40,15 @@ fn deal(spots: &[Spot], count: usize) -> Vec<Vec<Spot>> {
 
 impl<'a> Stream<'a> {
     /// Cuts the learners' images into chunks of about `budget` bytes.
-    pub fn new(store: &'a ImageStore, learners: &[Learner], budget: usize) -> Self {
+    pub fn new(store: &'a ImageStore, learners: &[Learner], budget: usize) -> Result<Self> {
+        let fed = !learners.is_empty() && learners.iter().all(|learner| !learner.inliers.is_empty());
+        ensure!(fed, Data, "there are no normal images to train on");
         let whole: Chunk = learners.iter().map(|learner| [learner.inliers.clone(), learner.outliers.clone()]).collect();
         let count = images_in(&whole).into_iter().map(|image| store.bytes(image)).sum::<usize>().div_ceil(budget);
         let dealt: Vec<_> = whole.iter().map(|kinds| kinds.each_ref().map(|spots| deal(spots, count))).collect();
         let chunk =
             |index: usize| dealt.iter().map(|kinds| kinds.each_ref().map(|hands| hands[index].clone())).collect();
-        Self { store, chunks: (0..count).map(chunk).collect() }
+        Ok(Self { store, chunks: (0..count).map(chunk).collect() })
     }
 
     /// The most bytes, and the most spots of one learner, in any chunk.
@@ -64,18 +66,24 @@ impl<'a> Stream<'a> {
         (step / stay % count, steps.min((step / stay + 1) * stay))
     }
 
-    /// Uploads a chunk. `rows` is the synthetic and the outlier rows of a batch.
-    pub fn load(&self, index: usize, plan: &Plan, feed: &Feed, rows: [usize; 2]) -> Result<()> {
+    /// Uploads a chunk.
+    pub fn load(&self, index: usize, plan: &Plan, feed: &Feed, rows: Rows) -> Result<()> {
         let (mut bytes, mut offsets) = (Vec::new(), BTreeMap::new());
         for image in images_in(&self.chunks[index]) {
             offsets.insert(image, bytes.len() / self.store.depth.bytes());
             bytes.append(&mut self.store.get(image)?.bytes);
         }
-        plan.write(feed.pixels, 0, &bytes);
+        plan.write_start(feed.pixels, 0, &bytes)?;
         for (model, kinds) in self.chunks[index].iter().enumerate() {
-            let site = |spot: &Spot| Site::new(offsets[&spot.image], self.store.size(spot.image), spot.centre);
-            let [inliers, outliers] = kinds.each_ref().map(|spots| spots.iter().map(site).collect::<Vec<_>>());
-            feed.assign(plan, model, [&inliers, &outliers], [rows[0], if outliers.is_empty() { 0 } else { rows[1] }]);
+            let packed = |spot: &Spot| PackedSpot::new(offsets[&spot.image], self.store.size(spot.image), spot.centre);
+            let [inliers, outliers] = kinds.each_ref().map(|spots| spots.iter().map(packed).collect::<Vec<_>>());
+            feed.assign(
+                plan,
+                model,
+                &inliers,
+                &outliers,
+                if outliers.is_empty() { Rows { outliers: 0, ..rows } } else { rows },
+            )?;
         }
         Ok(())
     }

@@ -1,13 +1,28 @@
 //! Adam over one flat buffer of parameters, with its schedule and counters on the device.
 
 use crate::{
-    kernels::{Precision, shader},
-    reference::adam::{self, BETA1, BETA2, GROWTH_INTERVAL},
-    tape::{Tape, Tensor},
+    error::{Result, ensure},
+    kernels::Precision,
+    tape::{Tape, Tensor, op::AdamOp},
 };
 
+/// The fields of the tensor `step`. Twin: `shaders/common/adam.wgsl`.
+const STEP_FIELDS: usize = 5;
+const SCHEDULE_FIELDS: usize = 7;
+
+/// Counts of steps, as the shader has them.
+#[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct State {
+    pub applied: f32,
+    pub elapsed: f32,
+    pub skipped: f32,
+    /// The current run of finite ones.
+    pub streak: f32,
+}
+
 /// The settings of one stretch of training: a linear warm-up, then a cosine from `rate` down.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize)]
 pub struct Schedule {
     /// The peak learning rate.
     pub rate: f32,
@@ -29,10 +44,15 @@ impl Schedule {
         Self { rate, warm_up_steps: (steps / 10).min(20), steps, final_share: 0.02, clip_norm: 1e3, weight_decay: 5e-7 }
     }
 
-    /// As the shader reads it.
-    pub fn values(&self) -> [f32; 6] {
+    /// As the shader reads it, with the largest loss scale.
+    pub(crate) fn values(&self, precision: Precision) -> Result<[f32; SCHEDULE_FIELDS]> {
+        let Self { rate, final_share, clip_norm, weight_decay, .. } = *self;
+        let usable = [rate, final_share, weight_decay].iter().all(|value| (0.0..f32::INFINITY).contains(value))
+            && clip_norm > 0.0;
+        ensure!(usable, Usage, "{self:?} has a setting that is negative or not finite");
         let [warm_up_steps, steps] = [self.warm_up_steps, self.steps].map(|steps| steps.max(1) as f32);
-        [self.rate, warm_up_steps, steps, self.final_share, self.clip_norm, self.weight_decay]
+        let largest_scale = if precision == Precision::F16 { 65_536.0 } else { 1.0 };
+        Ok([rate, warm_up_steps, steps, final_share, clip_norm.min(f32::MAX), weight_decay, largest_scale])
     }
 }
 
@@ -45,11 +65,13 @@ pub struct Adam {
     pub offsets: Vec<usize>,
     /// Words with a bit for each weight, set if it may change.
     pub trainable: Tensor,
-    /// The first and second moment of each weight's gradient.
-    pub moments: [Tensor; 2],
+    /// Of each weight's gradient.
+    pub first_moment: Tensor,
+    /// Of each weight's gradient.
+    pub second_moment: Tensor,
     /// See [`Schedule::values`].
     pub schedule: Tensor,
-    /// Steps applied, elapsed and skipped, and the current run of finite ones.
+    /// See [`State`].
     pub state: Tensor,
     /// What the loss is multiplied by, so that f16 gradients do not underflow.
     pub loss_scale: Tensor,
@@ -61,52 +83,32 @@ impl Adam {
     /// The length of [`Self::history`].
     pub const HISTORY: usize = 1024;
 
-    /// The first loss scale, and the largest.
-    pub fn loss_scales(precision: Precision) -> (f32, f32) {
-        if precision == Precision::F16 { (1024.0, 65_536.0) } else { (1.0, 1.0) }
+    pub fn first_loss_scale(precision: Precision) -> f32 {
+        if precision == Precision::F16 { 1024.0 } else { 1.0 }
     }
 
     /// Records the gradient of a one-element `loss`, and the update of `parameters`.
-    pub fn record(tape: &mut Tape, loss: Tensor, parameters: &[Tensor]) -> Self {
-        assert!(loss.len() == 1, "a loss is one number, not {}", loss.shape);
-        let [loss_scale, schedule, state, history] = [1, 6, 4, Self::HISTORY].map(|len| tape.input([len]));
+    pub fn record(tape: &mut Tape, loss: Tensor, parameters: &[Tensor]) -> Result<Self> {
+        tape.sound(&[loss])?;
+        ensure!(loss.len() == 1, Usage, "a loss is one number, not {}", loss.shape);
+        ensure!(!parameters.is_empty(), Usage, "the network has no parameters to train");
+        let loss_scale = tape.input([1]);
+        let schedule = tape.input([SCHEDULE_FIELDS]);
+        let state = tape.input([size_of::<State>() / 4]);
+        let history = tape.input([Self::HISTORY]);
         let gradients = tape.gradients_from(loss, loss_scale, parameters);
-        let ((gradient, _), (weights, offsets)) = (tape.pack(&gradients), tape.pack(parameters));
-        let ([first, second], mask) =
-            ([(); 2].map(|()| tape.input(weights.shape)), tape.words([weights.len().div_ceil(32)]));
-        // Only vec4s of it are ever loaded, since a pack's length is a multiple of four.
-        let trainable =
-            tape.apply(shader!("adam", "unpack_bits").vector(true).cheap(), [mask], weights.shape, move |[words]| {
-                (0..weights.len()).map(|i| f64::from(words[i / 32] as u32 >> (i % 32) & 1)).collect()
-            });
+        let (gradient, _) = tape.pack(&gradients);
+        let (weights, offsets) = tape.pack(parameters);
+        let first_moment = tape.input(weights.shape);
+        let second_moment = tape.input(weights.shape);
+        let trainable = tape.words([weights.len().div_ceil(32)]);
+        let clock = tape.clock();
 
-        let shader = shader!("adam", "unscaled_square").vector(true);
-        let squares = tape.apply(
-            shader,
-            [gradient, trainable, loss_scale],
-            [1, weights.len()],
-            |[gradient, trainable, scale]| {
-                gradient
-                    .iter()
-                    .zip(trainable)
-                    .map(|(gradient, trainable)| (gradient * trainable / scale[0]).powi(2))
-                    .collect()
-            },
-        );
-        let squares = tape.reduce_rows(squares, false);
-        let (target, clock) = (tape.target().clone(), tape.clock());
-        let largest_scale = f64::from(Self::loss_scales(target.precision).1);
-        let shader = shader!(
-            "adam", "adam_prepare", parts => squares.len(), threads => target.threads(), beta1 => BETA1, beta2 => BETA2,
-            subgroups => target.subgroup_sums, growth_interval => GROWTH_INTERVAL,
-            largest_scale, history => Self::HISTORY
-        );
-        let inputs = [squares, loss, schedule, state, loss_scale, clock, history];
-        let [step] = tape.record(shader.grid(1, target.threads()), inputs, [[5].into()], move |inputs| {
-            adam::prepare(inputs, largest_scale)
-        });
-        let shader = shader!("adam", "adam_update", beta1 => BETA1, beta2 => BETA2).vector(true).over(weights.len());
-        tape.record(shader, [gradient, trainable, step, weights, first, second], [], adam::update);
-        Self { weights, offsets, trainable: mask, moments: [first, second], schedule, state, loss_scale, history }
+        let mask = tape.compute(AdamOp::UnpackBits, &[trainable], weights.shape);
+        let squares = tape.compute(AdamOp::UnscaledSquare, &[gradient, mask, loss_scale], [1, weights.len()]);
+        let step =
+            tape.compute(AdamOp::Prepare, &[squares, loss, schedule, state, loss_scale, clock, history], [STEP_FIELDS]);
+        tape.push(AdamOp::Update, &[gradient, mask, step, weights, first_moment, second_moment], []);
+        Ok(Self { weights, offsets, trainable, first_moment, second_moment, schedule, state, loss_scale, history })
     }
 }

@@ -1,21 +1,27 @@
 //! Batches that the device draws for itself, from images that it holds.
 
 use crate::{
+    error::{Result, ensure},
     gpu::Plan,
-    kernels::shader,
-    reference::{
-        feed::{self, SYNTHETIC},
-        loss::{IGNORED, INLIER, OUTLIER},
-        pool::Window,
-    },
-    tape::{Tape, Tensor},
+    reference::feed::{CellLabels, Crop},
+    tape::{Tape, Tensor, Window, op::FeedOp},
 };
 
 /// The least root-mean-square change that makes a blemished window an outlier.
 const VISIBLE_CHANGE: f64 = 0.008;
 
-/// A cell that changed less than the first is normal, and one that changed more than the second is a defect.
-const CELL_CHANGES: [f64; 2] = [0.004, 0.025];
+/// A cell that changed less is normal.
+const FAINT_CHANGE: f64 = 0.004;
+/// A cell that changed more is a defect.
+const PLAIN_CHANGE: f64 = 0.025;
+
+/// The rows of a batch that are not plain inliers.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
+pub struct Rows {
+    /// Inliers that are given a synthetic defect.
+    pub synthetic: usize,
+    pub outliers: usize,
+}
 
 /// How a sample is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,12 +54,12 @@ impl Depth {
     }
 }
 
-/// Where a window can be cut.
+/// Where a window can be cut, as the device has it. Twin: `Spot` in `shaders/common/feed.wgsl`.
 #[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-pub struct Site([u32; 4]);
+pub struct PackedSpot([u32; 4]);
 
-impl Site {
+impl PackedSpot {
     /// A centre, in an image of this size whose first sample is at `offset`. Sides are under 65,536.
     pub fn new(offset: usize, [height, width]: [usize; 2], [y, x]: [usize; 2]) -> Self {
         Self([offset, height, width, y << 16 | x].map(|field| field as u32))
@@ -73,104 +79,85 @@ pub struct FeedShape {
     pub depth: Depth,
     /// Room for images.
     pub bytes: usize,
-    /// Room for one model's sites.
-    pub sites: usize,
-    /// The most pixels that a window is moved from its site at random.
+    /// Room for one model's spots.
+    pub spots: usize,
+    /// The most pixels that a window is moved from its spot at random.
     pub jitter: u32,
 }
 
-/// A shuffled, labelled batch for every step. The models of a program share the images, and each has its own sites.
+/// A shuffled, labelled batch for every step. The models of a program share the images, and each has its own spots.
 #[derive(Clone, Copy, Debug)]
 pub struct Feed {
     /// `[batch, side, side, channels]`.
     pub windows: Tensor,
     /// For each window, a label of [`crate::reference::loss`].
     pub labels: Tensor,
-    /// For each window, the index of its site.
+    /// For each window, the index of its spot.
     pub picks: Tensor,
     /// The images' samples, end to end.
     pub pixels: Tensor,
-    /// The inliers' sites, then the outliers'.
-    pub sites: Tensor,
-    /// Inlier sites, outlier sites, synthetic rows and outlier rows.
+    /// The inliers' spots, then the outliers'.
+    pub spots: Tensor,
+    /// The numbers of inlier spots, outlier spots, synthetic rows and outlier rows.
     pub quota: Tensor,
 }
 
 impl Feed {
     /// Records the drawing of a batch.
     pub fn record(tape: &mut Tape, shape: FeedShape) -> Self {
-        let FeedShape { batch, side, channels, jitter, .. } = shape;
-        let pixels = tape.words([shape.bytes.div_ceil(4)]);
-        let (pixels, sites, quota) = (tape.share(pixels), tape.words([shape.sites, 4]), tape.words([4]));
+        let FeedShape { batch, side, channels, jitter, depth, .. } = shape;
+        let pixels = tape.shared_input([shape.bytes.div_ceil(4)]);
+        let pixels = tape.as_words(pixels);
+        let spots = tape.words([shape.spots, 4]);
+        let quota = tape.words([4]);
         let (clock, stream) = (tape.clock(), tape.stream());
-        let shader = shader!("feed", "pick_sites", batch, stream).over(batch);
-        let [picks, labels] = tape.record(shader, [quota, clock], [[batch].into(); 2], move |[quota, clock]| {
-            feed::pick_sites(quota, clock, batch as u32, stream)
-        });
-        let (picks, stream, output) = (tape.as_words(picks), tape.stream(), [batch, side, side, channels]);
-        let sample @ [bits, white] = [8 * shape.depth.bytes(), shape.depth.white()];
-        let shader = shader!("feed", "crop", side, channels, bits, white, jitter, stream);
-        let windows = tape.apply(shader, [pixels, sites, picks, clock], output, move |inputs| {
-            feed::crop(inputs, output, sample, jitter, stream)
-        });
-        Self { windows, labels, picks, pixels, sites, quota }
+        let [picks, labels] = tape.push(FeedOp::PickSpots { stream }, &[quota, clock], [[batch].into(); 2]);
+        let picks = tape.as_words(picks);
+        let crop = Crop { bits: 8 * depth.bytes(), white: depth.white(), jitter, stream: tape.stream() };
+        let windows = tape.compute(FeedOp::Crop(crop), &[pixels, spots, picks, clock], [batch, side, side, channels]);
+        Self { windows, labels, picks, pixels, spots, quota }
     }
 
     /// The same feed with synthetic defects drawn on its synthetic rows, and a label for each cell of each window.
     pub fn with_blemishes(self, tape: &mut Tape, cell: usize) -> (Self, Tensor) {
-        let (shape @ [_, side, _, channels], clock, stream) = (self.windows.image(), tape.clock(), tape.stream());
-        let shader = shader!("feed", "blemish", side, channels, stream);
-        let windows = tape.apply(shader, [self.windows, self.labels, clock], shape, move |inputs| {
-            feed::blemish(inputs, shape, stream)
-        });
+        let [_, side, _, channels] = self.windows.image();
+        let (clock, stream) = (tape.clock(), tape.stream());
+        let windows = tape.compute(FeedOp::Blemish { stream }, &[self.windows, self.labels, clock], self.windows.shape);
         let difference = tape.subtract(windows, self.windows);
         let squares = tape.square(difference);
         let changes = tape.mean_pool(squares, Window::tiling(cell));
-        let (change, visible) = (tape.sum_rows(changes), VISIBLE_CHANGE.powi(2) * changes.flatten().channels() as f64);
-        let labels = tape.pointwise(
-            shader!("feed", "label_blemishes", visible),
-            [self.labels, change],
-            move |[label, change]| match label {
-                SYNTHETIC if change > visible => OUTLIER,
-                SYNTHETIC => IGNORED,
-                other => other,
-            },
-        );
-        let (cells, [faint, plain]) = (side / cell, CELL_CHANGES.map(|change| change * change * channels as f64));
-        let (shader, change) = (shader!("feed", "label_cells", cells, faint, plain), tape.sum_rows(changes.as_rows()));
-        let cell_labels = tape.apply(shader, [self.labels, change], change.shape, move |[labels, change]| {
-            let middle = |at: usize| at + 1 == cells / 2 || at == cells / 2;
-            let label = |([row, y, x], &change): ([usize; 3], &f64)| match labels[row] {
-                SYNTHETIC if change > plain => OUTLIER,
-                SYNTHETIC if change < faint => INLIER,
-                OUTLIER if middle(y) && middle(x) => OUTLIER,
-                INLIER => INLIER,
-                _ => IGNORED,
-            };
-            crate::reference::indices([labels.len(), cells, cells]).zip(change).map(label).collect()
-        });
-        (Self { windows, labels, ..self }, cell_labels)
+
+        let of_windows = tape.sum_rows(changes);
+        let visible = VISIBLE_CHANGE.powi(2) * changes.flatten().channels() as f64;
+        let labels = tape.compute(FeedOp::LabelBlemishes { visible }, &[self.labels, of_windows], self.labels.shape);
+
+        let of_cells = tape.sum_rows(changes.as_rows());
+        let [faint, plain] = [FAINT_CHANGE, PLAIN_CHANGE].map(|change| change * change * channels as f64);
+        let labelling = FeedOp::LabelCells(CellLabels { cells: side / cell, faint, plain });
+        (Self { windows, labels, ..self }, tape.compute(labelling, &[self.labels, of_cells], of_cells.shape))
     }
 
-    /// Sets a model's sites, and how many rows of each batch are synthetic and how many are its outliers.
+    /// Sets a model's spots, and what its batches are made of.
     pub fn assign(
         &self,
         plan: &Plan,
         model: usize,
-        [inliers, outliers]: [&[Site]; 2],
-        [synthetic_rows, outlier_rows]: [usize; 2],
-    ) {
-        assert!(!inliers.is_empty() && (outlier_rows == 0 || !outliers.is_empty()), "rows need sites to come from");
-        assert!(
-            synthetic_rows + outlier_rows <= self.labels.len(),
-            "the rows do not fit in a batch of {}",
-            self.labels.len()
+        inliers: &[PackedSpot],
+        outliers: &[PackedSpot],
+        rows: Rows,
+    ) -> Result<()> {
+        ensure!(
+            !inliers.is_empty() && (rows.outliers == 0 || !outliers.is_empty()),
+            Usage,
+            "rows need spots to come from"
         );
-        plan.write(self.sites, model, &[inliers, outliers].concat());
-        plan.write(
+        let batch = self.labels.len();
+        ensure!(rows.synthetic + rows.outliers <= batch, Usage, "{rows:?} do not fit in a batch of {batch}");
+        plan.write_start(self.spots, model, &[inliers, outliers].concat())?;
+        plan.write_start(
             self.quota,
             model,
-            &[inliers.len(), outliers.len(), synthetic_rows, outlier_rows].map(|count| count as u32),
-        );
+            &[inliers.len(), outliers.len(), rows.synthetic, rows.outliers].map(|count| count as u32),
+        )
     }
 }

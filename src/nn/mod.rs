@@ -8,10 +8,12 @@ mod relay;
 mod trainer;
 mod weights;
 
-pub use adam::{Adam, Schedule};
-pub use feed::{Depth, Feed, FeedShape, Site};
-pub use network::{Init, Mode, Network, Variable};
+pub(crate) use adam::Adam;
+pub use adam::Schedule;
+pub(crate) use feed::{Depth, Feed, FeedShape, PackedSpot, Rows};
+pub use network::{Filter, Init, Mode, Network, Variable};
 pub use predictor::Predictor;
+pub(crate) use predictor::Recording;
 pub use trainer::{Counts, Trainer};
 pub use weights::{Array, Weights};
 

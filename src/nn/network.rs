@@ -1,13 +1,11 @@
 //! Layers: operations that own named variables.
 
-use anyhow::{Context, Result, ensure};
 use rand::RngExt;
 
 use super::{Array, Weights, rng};
 use crate::{
-    gpu::Plan,
-    kernels::Target,
-    tape::{Shape, Tape, Tensor},
+    error::{Result, ensure, error},
+    tape::{Shape, Tape, Tensor, require},
 };
 
 /// Which statistics batch norm uses.
@@ -19,8 +17,24 @@ pub enum Mode {
     Inference,
 }
 
-/// A variable's first values.
+/// The shape of a convolution layer's filter.
 #[derive(Clone, Copy, Debug)]
+pub struct Filter {
+    /// Its side, which is odd.
+    pub size: usize,
+    /// Pixels from one window to the next.
+    pub stride: usize,
+}
+
+impl Filter {
+    /// A filter of this side, with a stride of 1.
+    pub const fn square(size: usize) -> Self {
+        Self { size, stride: 1 }
+    }
+}
+
+/// A variable's first values.
+#[derive(Clone, Copy, Debug, serde::Serialize)]
 pub enum Init {
     /// Uniform within ±1/√(inputs to one output).
     FanIn,
@@ -36,7 +50,7 @@ impl Init {
 }
 
 /// A tensor that is saved with the model.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct Variable {
     /// Its key in [`Weights`].
     pub name: String,
@@ -49,7 +63,7 @@ pub struct Variable {
 
 impl Variable {
     /// Its first values, which depend only on the seed and its name.
-    pub fn initial(&self, seed: u64) -> Array {
+    pub(crate) fn initial(&self, seed: u64) -> Array {
         let (len, outputs, mut rng) = (self.tensor.len(), self.tensor.channels(), rng(seed, &self.name));
         let bound = (outputs as f32 / len as f32).sqrt();
         let value = |i: usize| match self.init {
@@ -67,23 +81,17 @@ impl Variable {
     }
 
     /// Its values in `weights`, if they have its shape.
-    pub fn find<'a>(&self, weights: &'a Weights) -> Result<&'a [f32]> {
-        let array = weights.get(&self.name).with_context(|| format!("the weights have no `{}`", self.name))?;
+    pub(crate) fn find<'a>(&self, weights: &'a Weights) -> Result<&'a [f32]> {
+        let array = weights.get(&self.name).ok_or_else(|| error!(Model, "the weights have no `{}`", self.name))?;
         ensure!(
             array.shape == self.tensor.shape.dims(),
+            Model,
             "`{}` is {:?}, not {}",
             self.name,
             array.shape,
             self.tensor.shape
         );
         Ok(&array.values)
-    }
-
-    pub(super) fn read(&self, plan: &Plan, model: usize) -> Result<(String, Array)> {
-        Ok((
-            self.name.clone(),
-            Array { shape: self.tensor.shape.dims().to_vec(), values: plan.read(self.tensor, model)? },
-        ))
     }
 }
 
@@ -112,22 +120,24 @@ impl std::ops::DerefMut for Network {
 
 impl Network {
     /// An empty network.
-    pub fn new(target: &Target, mode: Mode) -> Self {
-        Self { tape: Tape::new(target), mode, variables: Vec::new(), parts: None }
+    pub fn new(mode: Mode) -> Self {
+        Self { tape: Tape::new(), mode, variables: Vec::new(), parts: None }
     }
 
     /// An empty network for inference, recorded for one of `parts` equal parts of a batch. They run
     /// side by side on the same variables, and a [`Predictor`](super::Predictor) leaves out those that have no rows.
     /// What follows from the variables alone, such as a transformed filter, is computed only when they change.
-    pub fn in_parts(target: &Target, parts: usize) -> Self {
-        let mut share = target.clone();
-        share.capabilities.processors = target.capabilities.processors.div_ceil(parts);
-        Self { parts: Some(parts), ..Self::new(&share, Mode::Inference) }
+    pub(crate) fn in_parts(parts: usize) -> Self {
+        Self { parts: Some(parts), ..Self::new(Mode::Inference) }
     }
 
     /// The parts of a batch.
-    pub fn parts(&self) -> usize {
+    pub(crate) fn parts(&self) -> usize {
         self.parts.unwrap_or(1)
+    }
+
+    pub(crate) fn mode(&self) -> Mode {
+        self.mode
     }
 
     /// Its variables, in the order of their first use.
@@ -141,20 +151,20 @@ impl Network {
     }
 
     /// The variables that `outputs` depend on.
-    pub fn variables_of(&self, outputs: &[Tensor]) -> Vec<Variable> {
-        let needed = self.depends_on(outputs, self.variables.iter().map(|variable| variable.tensor));
-        self.variables.iter().zip(needed).filter(|(_, needed)| *needed).map(|(variable, _)| variable.clone()).collect()
+    pub(crate) fn variables_of(&self, outputs: &[Tensor]) -> Vec<Variable> {
+        let inputs = self.graph.needed(outputs).into_iter().flat_map(|node| &node.inputs);
+        let read: std::collections::HashSet<usize> = inputs.chain(outputs).map(|tensor| tensor.id).collect();
+        self.variables.iter().filter(|variable| read.contains(&variable.tensor.id)).cloned().collect()
     }
 
     fn variable(&mut self, name: &str, shape: Shape, init: Init, trained: bool) -> Tensor {
-        if let Some(earlier) = self.variables.iter().find(|variable| variable.name == name) {
-            assert!(earlier.tensor.shape == shape, "`{name}` is used as {} and as {shape}", earlier.tensor.shape);
-            return earlier.tensor;
+        if let Some(earlier) =
+            self.variables.iter().find(|variable| variable.name == name).map(|variable| variable.tensor)
+        {
+            require!(self, earlier.shape == shape, "`{name}` is used as {} and as {shape}", earlier.shape);
+            return earlier;
         }
-        let tensor = self.input(shape);
-        if self.parts.is_some() {
-            self.share(tensor);
-        }
+        let tensor = if self.parts.is_some() { self.shared_input(shape) } else { self.input(shape) };
         self.variables.push(Variable { name: name.to_owned(), tensor, trained, init });
         tensor
     }
@@ -169,15 +179,16 @@ impl Network {
         self.variable(name, shape.into(), init, false)
     }
 
-    /// A convolution of odd `size` and no bias, padded so that stride 1 keeps the image's size.
+    /// A convolution with no bias, padded so that stride 1 keeps the image's size.
     pub fn conv_layer(
         &mut self,
         name: &str,
         x: Tensor,
-        [size, stride]: [usize; 2],
+        Filter { size, stride }: Filter,
         outputs: usize,
         init: Init,
     ) -> Tensor {
+        require!(self, size % 2 == 1, "the filter of `{name}` has an even size, {size}");
         let w = self.parameter(&format!("{name}.weight"), [size, size, x.channels(), outputs], init);
         self.conv(x, w, stride, size / 2)
     }

@@ -2,51 +2,60 @@
 
 use std::ops::Range;
 
-use anyhow::Result;
-
-use super::{Array, Predictor};
+use super::{Array, Predictor, predictor::Batches};
+use crate::{error::Result, gpu::Stretch};
 
 impl Predictor {
-    /// Runs `count` rows as [`Self::run_with`] does, and returns what `next` makes of the first output.
-    /// Each row's output is several of `next`'s rows, of which `wanted` picks some, in ranges.
-    pub fn run_into(
+    /// Runs a row for each of `wanted`, as [`Self::run_with`] does, and returns what `next` makes of the first output.
+    /// Each row's output is several of `next`'s rows, of which its ranges in `wanted` pick some.
+    pub(crate) async fn run_into(
         &mut self,
         next: &mut Self,
-        count: usize,
         append: impl FnMut(usize, &mut Vec<f32>) -> Result<()>,
-        wanted: impl Fn(usize) -> Vec<Range<usize>>,
+        wanted: &[Vec<Range<usize>>],
     ) -> Result<Vec<Array>> {
-        let (output, in_part) = (self.outputs[0], self.input.batch());
-        let (width, next_in_part) = (next.input.flatten().channels(), next.input.batch());
-        let (mut results, mut filled) = (next.no_results(), 0);
-        self.each_batch(count, append, |first, rows| {
+        let first = self.runner(wanted.len());
+        let next = next.runner(wanted.iter().flatten().map(Range::len).sum());
+        let (output, in_part) = (first.outputs[0], first.input.batch());
+        let (width, next_in_part) = (next.width(), next.input.batch());
+        let mut results = next.no_results();
+        let mut batches = Batches::new(wanted.len(), append);
+        // The rows of `next`'s batch that have been given their values.
+        let mut filled = 0;
+        while let Some(rows) = batches.queue_next(first).await? {
+            let mut moves = Vec::new();
             for (place, row) in rows.enumerate() {
-                let (source, start) =
-                    ((&first.plan, output.into(), place / in_part), place % in_part * (output.len() / in_part));
-                let mut stretches = Vec::new();
-                for mut range in wanted(row) {
+                let start = place % in_part * (output.len() / in_part);
+                for mut range in wanted[row].clone() {
                     while !range.is_empty() {
-                        let (part, at) = (filled / next_in_part, filled % next_in_part);
+                        let at = filled % next_in_part;
                         let taken = range.len().min(next_in_part - at);
-                        let words = start + range.start * width..start + (range.start + taken) * width;
-                        stretches.push((words, part, at * width));
-                        (range.start, filled) = (range.start + taken, filled + taken);
-                        if filled == next.batch() {
-                            next.plan.copy(source, next.input.into(), &std::mem::take(&mut stretches))?;
-                            next.start(filled)?;
-                            next.read(std::mem::take(&mut filled), &mut results)?;
+                        let from = start + range.start * width..start + (range.start + taken) * width;
+                        moves.push((
+                            Stretch { tensor: output, model: place / in_part, words: from },
+                            Stretch {
+                                tensor: next.input,
+                                model: filled / next_in_part,
+                                words: at * width..(at + taken) * width,
+                            },
+                        ));
+                        range.start += taken;
+                        filled += taken;
+                        if filled == next.rows() {
+                            next.plan.copy_from(&first.plan, &std::mem::take(&mut moves)).await?;
+                            next.start(filled).await?;
+                            next.read(std::mem::take(&mut filled), &mut results).await?;
                         }
                     }
                 }
-                next.plan.copy(source, next.input.into(), &stretches)?;
             }
-            Ok(())
-        })?;
-        if filled > 0 {
-            next.start(filled)?;
-            next.read(filled, &mut results)?;
+            next.plan.copy_from(&first.plan, &moves).await?;
         }
-        self.plan.finish()?;
+        if filled > 0 {
+            next.start(filled).await?;
+            next.read(filled, &mut results).await?;
+        }
+        first.plan.finish_async().await?;
         Ok(results)
     }
 }

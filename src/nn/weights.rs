@@ -2,28 +2,46 @@
 
 use std::collections::BTreeMap;
 
+use crate::error::{Result, ensure};
+
 /// The values of a tensor.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Array {
-    /// Its dimensions.
-    pub shape: Vec<usize>,
-    /// Row-major.
-    pub values: Vec<f32>,
+    pub(crate) shape: Vec<usize>,
+    pub(crate) values: Vec<f32>,
 }
 
 impl Array {
+    /// From values in row-major order, which must fill `shape`.
+    pub fn new(shape: &[usize], values: Vec<f32>) -> Result<Self> {
+        let len = shape.iter().try_fold(1_usize, |len, &dim| len.checked_mul(dim));
+        let fits = !shape.is_empty() && !values.is_empty() && len == Some(values.len());
+        ensure!(fits, Usage, "{} values do not fill {shape:?}", values.len());
+        Ok(Self { shape: shape.to_vec(), values })
+    }
+
+    /// Its dimensions.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// In row-major order.
+    pub fn values(&self) -> &[f32] {
+        &self.values
+    }
+
     /// As many rows of `width` as the values fill.
-    pub fn matrix(values: Vec<f32>, width: usize) -> Self {
+    pub(crate) fn matrix(values: Vec<f32>, width: usize) -> Self {
         Self { shape: vec![values.len() / width, width], values }
     }
 
     /// One dimension.
-    pub fn vector(values: Vec<f32>) -> Self {
+    pub(crate) fn vector(values: Vec<f32>) -> Self {
         Self { shape: vec![values.len()], values }
     }
 
     /// The number of values under one index of the first dimension.
-    pub fn width(&self) -> usize {
+    pub(crate) fn width(&self) -> usize {
         self.shape[1..].iter().product()
     }
 
@@ -33,17 +51,17 @@ impl Array {
     }
 
     /// One such slice.
-    pub fn row(&self, index: usize) -> &[f32] {
+    pub(crate) fn row(&self, index: usize) -> &[f32] {
         &self.values[index * self.width()..][..self.width()]
     }
 
     /// A matrix of the rows at these indices.
-    pub fn select(&self, indices: impl IntoIterator<Item = usize>) -> Self {
+    pub(crate) fn select(&self, indices: impl IntoIterator<Item = usize>) -> Self {
         Self::matrix(indices.into_iter().flat_map(|index| self.row(index)).copied().collect(), self.width())
     }
 
     /// A matrix at another size, by bilinear interpolation between the centres of its cells.
-    pub fn resampled(&self, [height, width]: [usize; 2]) -> Self {
+    pub(crate) fn resampled(&self, [height, width]: [usize; 2]) -> Self {
         let neighbours = |len: usize, cells: usize| -> Vec<(usize, usize, f32)> {
             let place =
                 |at: usize| ((at as f32 + 0.5) * cells as f32 / len as f32 - 0.5).clamp(0.0, (cells - 1) as f32);
@@ -60,7 +78,7 @@ impl Array {
     }
 
     /// A matrix with each column divided by its deviation.
-    pub fn standardised(&self) -> Self {
+    pub(crate) fn standardised(&self) -> Self {
         let mean = self.mean_row();
         let squares = self.values.iter().zip(mean.iter().cycle()).map(|(value, mean)| (value - mean).powi(2));
         let variances = Self::matrix(squares.collect(), self.width()).mean_row();
@@ -70,7 +88,7 @@ impl Array {
     }
 
     /// The mean row.
-    pub fn mean_row(&self) -> Vec<f32> {
+    pub(crate) fn mean_row(&self) -> Vec<f32> {
         let mut sums = vec![0.0; self.width()];
         self.rows().for_each(|row| sums.iter_mut().zip(row).for_each(|(sum, &value)| *sum += f64::from(value)));
         sums.iter().map(|sum| (sum / self.shape[0] as f64) as f32).collect()

@@ -6,14 +6,13 @@ pub const BETA1: f64 = 0.9;
 pub const BETA2: f64 = 0.999;
 /// Finite steps in a row before the loss scale doubles.
 pub const GROWTH_INTERVAL: u32 = 200;
+/// Added to the root of the second moment.
+pub const EPSILON: f64 = 1e-8;
 
-/// The new state, loss scale, clock and loss history, after the factors that [`update`] applies.
-pub fn prepare(
-    [squares, loss, schedule, state, scale, clock, history]: [&[f64]; 7],
-    largest_scale: f64,
-) -> [Vec<f64>; 5] {
-    let &[peak_rate, warm_up_steps, steps, final_share, clip_norm, weight_decay] = schedule else {
-        panic!("a schedule has six fields")
+/// The factors that [`update`] applies, then the new state, loss scale, clock and loss history.
+pub fn prepare([squares, loss, schedule, state, scale, clock, history]: [&[f64]; 7]) -> [Vec<f64>; 5] {
+    let &[peak_rate, warm_up_steps, steps, final_share, clip_norm, weight_decay, largest_scale] = schedule else {
+        panic!("a schedule has seven fields")
     };
     let &[applied, elapsed, skipped, streak] = state else { panic!("the state has four fields") };
     let (norm, scale) = (squares.iter().sum::<f64>().sqrt(), scale[0]);
@@ -49,7 +48,7 @@ pub fn update([gradient, trainable, step, weights, first, second]: [&[f64]; 6]) 
         let gradient = (gradient[i] * gradient_factor + weight_decay * weights[i]) * trainable[i];
         first[i] = BETA1 * first[i] + (1.0 - BETA1) * gradient;
         second[i] = BETA2 * second[i] + (1.0 - BETA2) * gradient * gradient;
-        weights[i] -= rate * first[i] / (second[i].sqrt() * unbias_second + 1e-8);
+        weights[i] -= rate * first[i] / (second[i].sqrt() * unbias_second + EPSILON);
     }
     [weights, first, second]
 }

@@ -31,6 +31,16 @@ impl Conv {
         Self { batch, height: 1, width: 1, inputs, outputs, size: 1, stride: 1, padding: 0 }
     }
 
+    /// Whether its output has the size of its input.
+    pub fn keeps_size(&self) -> bool {
+        self.stride == 1 && self.size as isize == 2 * self.padding + 1
+    }
+
+    /// The input's shape.
+    pub fn input(&self) -> [usize; 4] {
+        [self.batch, self.height, self.width, self.inputs]
+    }
+
     /// The output's shape.
     pub fn output(&self) -> [usize; 4] {
         let side = |side: usize| (side.saturating_add_signed(2 * self.padding) - self.size) / self.stride + 1;

@@ -7,8 +7,8 @@ use super::{indices, loss, random};
 /// The label of a row that is to be blemished.
 pub const SYNTHETIC: f64 = 2.0;
 
-/// The site and the label of each row.
-pub fn pick_sites(quota: &[f64], clock: &[f64], batch: u32, stream: u32) -> [Vec<f64>; 2] {
+/// The spot and the label of each row.
+pub fn pick_spots(quota: &[f64], clock: &[f64], batch: u32, stream: u32) -> [Vec<f64>; 2] {
     let [inliers, outliers, synthetic_rows, outlier_rows] = [0, 1, 2, 3].map(|field| quota[field] as u32);
     let (seed, step, normal_rows) = (clock[0] as u32, clock[1] as u32, batch - outlier_rows);
     let draw =
@@ -24,17 +24,27 @@ pub fn pick_sites(quota: &[f64], clock: &[f64], batch: u32, stream: u32) -> [Vec
     [picks, labels]
 }
 
-/// A window around each picked site, moved by up to `jitter` pixels. Samples have `bits` bits, and integers are divided by `white`.
+/// How windows are cut.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+pub struct Crop {
+    /// In a sample.
+    pub bits: usize,
+    /// What a whole-numbered sample is divided by.
+    pub white: usize,
+    /// The most pixels that a window is moved at random.
+    pub jitter: u32,
+    pub stream: u32,
+}
+
+/// A window around each picked spot.
 pub fn crop(
-    [pixels, sites, picks, clock]: [&[f64]; 4],
+    [pixels, spots, picks, clock]: [&[f64]; 4],
     shape: [usize; 4],
-    [bits, white]: [usize; 2],
-    jitter: u32,
-    stream: u32,
+    Crop { bits, white, jitter, stream }: Crop,
 ) -> Vec<f64> {
     let [_, side, _, channels] = shape;
     let value = |[row, y, x, c]: [usize; 4]| {
-        let [offset, height, width, centre] = [0, 1, 2, 3].map(|field| sites[4 * picks[row] as usize + field] as usize);
+        let [offset, height, width, centre] = [0, 1, 2, 3].map(|field| spots[4 * picks[row] as usize + field] as usize);
         let noise = random::bits(random::key(clock, stream, row)).map(|word| ((word >> 8) % (2 * jitter + 1)) as usize);
         let source = |at: usize, len: usize| at.saturating_sub(side / 2 + jitter as usize).min(len - 1);
         let pixel =
@@ -85,4 +95,38 @@ pub fn blemish([x, labels, clock]: [&[f64]; 3], shape: [usize; 4], stream: u32) 
         mix(x[i], fill, (2.5 - 2.0 * reach).clamp(0.0, 1.0) * (0.6 + 0.4 * outline[3]))
     };
     indices(shape).enumerate().map(value).collect()
+}
+
+/// A blemished row is an outlier if its change is over `visible`, and is otherwise ignored.
+pub fn label_blemishes(labels: &[f64], changes: &[f64], visible: f64) -> Vec<f64> {
+    let label = |(&label, &change): (&f64, &f64)| match label {
+        SYNTHETIC if change > visible => loss::OUTLIER,
+        SYNTHETIC => loss::IGNORED,
+        other => other,
+    };
+    labels.iter().zip(changes).map(label).collect()
+}
+
+/// How the cells of a window are labelled.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+pub struct CellLabels {
+    /// Along a side.
+    pub cells: usize,
+    /// A cell that changed less is normal.
+    pub faint: f64,
+    /// A cell that changed more is a defect.
+    pub plain: f64,
+}
+
+/// A label for each cell of each row. A labelled defect is at its window's centre, so it marks the four middle cells.
+pub fn label_cells(labels: &[f64], changes: &[f64], CellLabels { cells, faint, plain }: CellLabels) -> Vec<f64> {
+    let middle = |at: usize| at + 1 == cells / 2 || at == cells / 2;
+    let label = |([row, y, x], &change): ([usize; 3], &f64)| match labels[row] {
+        SYNTHETIC if change > plain => loss::OUTLIER,
+        SYNTHETIC if change < faint => loss::INLIER,
+        loss::OUTLIER if middle(y) && middle(x) => loss::OUTLIER,
+        loss::INLIER => loss::INLIER,
+        _ => loss::IGNORED,
+    };
+    indices([labels.len(), cells, cells]).zip(changes).map(label).collect()
 }

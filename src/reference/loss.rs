@@ -8,7 +8,7 @@ pub const OUTLIER: f64 = 1.0;
 pub const IGNORED: f64 = -1.0;
 
 /// What an outlier adds to the loss.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub enum OutlierPenalty {
     /// Its shortfall from costing this much more than the mean inlier: Eq. 7, bounded.
     Margin(f64),
@@ -48,14 +48,19 @@ pub fn one_class(
     [vec![loss], slopes]
 }
 
-/// Each row's softmax cross-entropy, and its gradient. A negative label leaves the row out.
+/// Each row's softmax cross-entropy, and its gradient. A negative label leaves the row out, and any other that is no class costs NaN.
 pub fn cross_entropy(logits: &[f64], labels: &[f64]) -> [Vec<f64>; 2] {
     let (mut costs, mut slopes) = (Vec::new(), Vec::new());
     for (row, &label) in logits.chunks(logits.len() / labels.len()).zip(labels) {
         let top = row.iter().copied().fold(f64::MIN, f64::max);
         let log_total = top + row.iter().map(|logit| (logit - top).exp()).sum::<f64>().ln();
         let counted = f64::from(label >= 0.0);
-        costs.push(counted * (log_total - row[label as usize]));
+        let is_class = label.fract() == 0.0 && label < row.len() as f64;
+        costs.push(match (label < 0.0, is_class) {
+            (true, _) => 0.0,
+            (false, true) => log_total - row[label as usize],
+            (false, false) => f64::NAN,
+        });
         slopes.extend(
             row.iter()
                 .zip(0..)

@@ -30,7 +30,7 @@ impl Window {
     }
 
     /// The shape after pooling.
-    pub fn output(&self, [batch, height, width, channels]: [usize; 4]) -> [usize; 4] {
+    pub(crate) fn output(&self, [batch, height, width, channels]: [usize; 4]) -> [usize; 4] {
         let side = |side: usize| (side + 2 * self.padding - self.size) / self.stride + 1;
         [batch, side(height), side(width), channels]
     }
@@ -52,7 +52,7 @@ impl Window {
     }
 
     /// Each window's maximum, and its place there.
-    pub fn max(self, x: &[f64], input: [usize; 4]) -> [Vec<f64>; 2] {
+    pub(crate) fn max(self, x: &[f64], input: [usize; 4]) -> [Vec<f64>; 2] {
         let better =
             |best: (f64, f64), (place, at): (usize, usize)| if x[at] > best.0 { (x[at], place as f64) } else { best };
         let (y, choice) = self.each(input).map(|window| window.fold((f64::MIN, 0.0), better)).unzip();
@@ -60,7 +60,7 @@ impl Window {
     }
 
     /// The least by which any window's maximum beats another of its values.
-    pub fn narrowest_win(self, x: &[f64], input: [usize; 4]) -> f64 {
+    pub(crate) fn narrowest_win(self, x: &[f64], input: [usize; 4]) -> f64 {
         let [best, choice] = self.max(x, input);
         let losers = self.each(input).enumerate().flat_map(|(out, window)| {
             let (best, choice) = (best[out], choice[out]);
@@ -70,7 +70,7 @@ impl Window {
     }
 
     /// Sends each gradient to its window's maximum.
-    pub fn max_backward(self, dy: &[f64], choice: &[f64], input: [usize; 4]) -> Vec<f64> {
+    pub(crate) fn max_backward(self, dy: &[f64], choice: &[f64], input: [usize; 4]) -> Vec<f64> {
         let mut dx = vec![0.0; input.iter().product()];
         for (out, window) in self.each(input).enumerate() {
             window.filter(|&(place, _)| place as f64 == choice[out]).for_each(|(_, at)| dx[at] += dy[out]);
@@ -79,7 +79,16 @@ impl Window {
     }
 
     /// Each window's mean, with zeros as padding.
-    pub fn mean(self, x: &[f64], input: [usize; 4]) -> Vec<f64> {
+    pub(crate) fn mean(self, x: &[f64], input: [usize; 4]) -> Vec<f64> {
         self.each(input).map(|window| window.map(|(_, at)| x[at]).sum::<f64>() / self.size.pow(2) as f64).collect()
+    }
+
+    /// Gives each value of a window an equal share of its gradient.
+    pub(crate) fn mean_backward(self, dy: &[f64], input: [usize; 4]) -> Vec<f64> {
+        let mut dx = vec![0.0; input.iter().product()];
+        for (window, dy) in self.each(input).zip(dy) {
+            window.for_each(|(_, at)| dx[at] += dy / self.size.pow(2) as f64);
+        }
+        dx
     }
 }

@@ -6,9 +6,3 @@ pub fn sum_columns(x: &[f64], columns: usize) -> Vec<f64> {
     x.iter().enumerate().for_each(|(i, value)| sums[i % columns] += value);
     sums
 }
-
-/// `total` as the first of `parts` parts. A kernel divides a split reduction otherwise, to the same sum.
-pub fn as_parts(mut total: Vec<f64>, parts: usize) -> Vec<f64> {
-    total.resize(total.len() * parts, 0.0);
-    total
-}

@@ -66,7 +66,7 @@ pub fn transposed(matrix: &Matrix) -> Matrix {
 }
 
 /// Where the small squares that are transformed lie in a tensor.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Squares {
     /// `[side, side, squares, channels]`: a filter, or the operands of the products.
@@ -83,7 +83,7 @@ pub enum Squares {
 }
 
 /// `T X Tᵀ` for each of many small squares X, in each channel.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Transform {
     /// T.
     pub matrix: Matrix,

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use crate::error::Result;
 use base64::Engine;
 use image::{RgbImage, codecs::jpeg::JpegEncoder, imageops};
 use minijinja::{context, value::Serde};
 use serde_json::json;
+use std::io;
 
 use super::plot::{Frame, Mark, Series};
 use crate::{
@@ -42,15 +43,15 @@ impl Space<'_> {
             RgbImage::new(SHEET_COLUMNS * THUMBNAIL, (shown.len() as u32).div_ceil(SHEET_COLUMNS) * THUMBNAIL);
         let thumbnail = |&index: &usize| {
             let image = self.preprocessing.read(&self.paths[index])?;
-            anyhow::Ok(image.converted([THUMBNAIL as usize; 2], 3, u16::MAX).to_display().to_rgb8())
+            Result::<_>::Ok(image.converted([THUMBNAIL as usize; 2], 3, u16::MAX).to_display().to_rgb8())
         };
         each_in_order(shown, thumbnail, |nth, thumbnail| {
             let [x, y] = [nth as u32 % SHEET_COLUMNS, nth as u32 / SHEET_COLUMNS].map(|at| i64::from(at * THUMBNAIL));
             imageops::replace(&mut sheet, &thumbnail?, x, y);
-            Ok(())
+            Result::<_>::Ok(())
         })?;
         let mut jpeg = Vec::new();
-        sheet.write_with_encoder(JpegEncoder::new_with_quality(&mut jpeg, 80))?;
+        sheet.write_with_encoder(JpegEncoder::new_with_quality(&mut jpeg, 80)).map_err(io::Error::other)?;
         Ok(base64::engine::general_purpose::STANDARD.encode(jpeg))
     }
 

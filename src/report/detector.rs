@@ -1,6 +1,6 @@
 //! The page for a detector's evaluation.
 
-use anyhow::Result;
+use crate::error::Result;
 use minijinja::{Value, context, value::Serde};
 
 use super::{
@@ -111,7 +111,8 @@ pub fn page(session: &Session<'_>, detector: &Detector, evaluation: &Evaluation)
     super::render(
         "detector.html",
         context! {
-            metrics => Serde(metrics), description => Serde(&detector.description), plots => Vec::from(plots),
+            metrics => Serde(metrics), description => Serde(&detector.description),
+            backbone => detector.description.design.extractor.backbone().map(|backbone| backbone.title()), plots => Vec::from(plots),
             typical => cards(&typical)?, highest_normal => cards(&normal)?, lowest_abnormal => cards(&abnormal)?,
             reconstructions => reconstructions.iter().map(decoded).collect::<Result<Vec<_>>>()?,
             curves => detector.losses().map(training_curve).collect::<Result<Vec<_>>>()?,

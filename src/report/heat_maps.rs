@@ -2,11 +2,11 @@
 
 use std::path::{Component, Path, PathBuf, absolute};
 
-use anyhow::Result;
+use crate::error::Result;
 use rayon::prelude::*;
 
 use super::picture::{png, with_heat};
-use crate::{data::decode, detector::Detector, files, nn::Array};
+use crate::{data::Image, detector::Detector, files, nn::Array};
 
 /// A folder that mirrors the scored images' folders, so that images of one name do not collide.
 pub struct HeatMaps {
@@ -48,7 +48,7 @@ impl HeatMaps {
             .components()
             .skip(self.shared)
             .map(|part| if let Component::Normal(name) = part { name } else { "_".as_ref() });
-        let pixels = detector.description.design.preprocessing.with_white(decode(image)?)?;
+        let pixels = detector.description.design.preprocessing.with_white(Image::open(image)?)?;
         let heated = with_heat(&pixels.to_display(), &detector.heat(map, pixels.size()));
         files::replace(&files::with_suffix(&self.folder.join(names.collect::<PathBuf>()), ".heat.png"), png(&heated)?)
     }

@@ -8,10 +8,11 @@ mod picture;
 mod plot;
 mod roofline;
 
-use anyhow::Result;
+use crate::error::Result;
 pub use heat_maps::HeatMaps;
 use minijinja::{Environment, UndefinedBehavior, Value};
 pub use roofline::roofline;
+use std::io;
 
 macro_rules! templates {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("templates/", $name)))),*] };
@@ -24,9 +25,9 @@ fn render(name: &str, values: Value) -> Result<String> {
     for (name, source) in
         templates!["page.html", "detector.html", "experiment.html", "concepts.html", "study.html", "space.js"]
     {
-        environment.add_template(name, source)?;
+        environment.add_template(name, source).map_err(io::Error::other)?;
     }
     environment.add_filter("percent", |share: f64| format!("{:.1}", 100.0 * share));
     environment.add_filter("fixed", |value: f64, digits: usize| format!("{value:.digits$}"));
-    Ok(environment.get_template(name)?.render(values)?)
+    Ok(environment.get_template(name).and_then(|template| template.render(values)).map_err(io::Error::other)?)
 }

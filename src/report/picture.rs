@@ -2,9 +2,10 @@
 
 use std::io::Cursor;
 
-use anyhow::Result;
+use crate::error::Result;
 use base64::Engine;
 use image::{DynamicImage, ImageFormat};
+use std::io;
 
 /// Lays a heat map, 0 to 1 for each pixel, over an image: clear, then yellow, then red.
 pub fn with_heat(image: &DynamicImage, heat: &[f32]) -> DynamicImage {
@@ -21,7 +22,7 @@ pub fn with_heat(image: &DynamicImage, heat: &[f32]) -> DynamicImage {
 /// An image as a PNG file.
 pub fn png(image: &DynamicImage) -> Result<Vec<u8>> {
     let mut bytes = Cursor::new(Vec::new());
-    image.write_to(&mut bytes, ImageFormat::Png)?;
+    image.write_to(&mut bytes, ImageFormat::Png).map_err(io::Error::other)?;
     Ok(bytes.into_inner())
 }
 

@@ -1,7 +1,8 @@
 //! Plots, as SVG.
 
-use anyhow::Result;
+use crate::error::Result;
 use plotters::prelude::*;
+use std::io;
 
 /// Colours that stay apart for colour-blind readers (Okabe and Ito), then darker ones.
 const COLOURS: [u32; 12] = [
@@ -61,6 +62,10 @@ impl<'a> Frame<'a> {
 
     /// Draws the series, with the legend at their right.
     pub fn draw(self, series: &[Series]) -> Result<String> {
+        Ok(self.svg(series).map_err(io::Error::other)?)
+    }
+
+    fn svg(self, series: &[Series]) -> Result<String, DrawingAreaErrorKind<io::Error>> {
         let place = |value: f64| if self.logarithmic { value.max(1e-9).log10() } else { value };
         let label = |value: &f64| {
             format!(

@@ -1,6 +1,6 @@
 //! The roofline of a run of `gvae bench kernels`.
 
-use anyhow::Result;
+use crate::error::Result;
 
 use super::plot::{Frame, Mark, Series};
 use crate::bench::KernelTimes;

@@ -1,15 +1,18 @@
 //! Conformal p-values. If a new normal image is exchangeable with those that were held out, its
 //! p-value is at most α with probability at most α, whatever the score.
 
+use crate::error::{Result, ensure};
+
 /// The scores of held-out normal images, in ascending order.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Calibration(Vec<f32>);
 
 impl Calibration {
     /// From at least one score.
-    pub fn new(mut scores: Vec<f32>) -> Self {
+    pub fn new(mut scores: Vec<f32>) -> Result<Self> {
+        ensure!(!scores.is_empty(), Data, "there are no images to calibrate on");
         scores.sort_by(f32::total_cmp);
-        Self(scores)
+        Ok(Self(scores))
     }
 
     /// The fewest held-out images that can promise this false-alarm rate.
@@ -51,7 +54,7 @@ mod tests {
         for (count, asked, promised) in [(19, 0.05, 0.05), (59, 0.05, 0.05), (50, 0.05, 2.0 / 51.0), (9, 0.01, 0.1)] {
             let trials = 40_000;
             let alarms = (0..trials).filter(|_| {
-                let calibration = Calibration::new((0..count).map(|_| rng.random()).collect());
+                let calibration = Calibration::new((0..count).map(|_| rng.random()).collect()).unwrap();
                 let (threshold, score) = (calibration.threshold(asked), rng.random());
                 assert_eq!(score > threshold, calibration.p_value(score) <= calibration.rate_at(threshold));
                 score > threshold
@@ -60,5 +63,6 @@ mod tests {
             assert!((rate - promised).abs() < 0.005, "{count} scores gave {rate}, not {promised}");
         }
         assert_eq!([0.05, 0.03, 0.5].map(Calibration::needed_for), [19, 33, 1]);
+        assert!(Calibration::new(Vec::new()).is_err());
     }
 }

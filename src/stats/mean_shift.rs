@@ -2,25 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, ensure};
+use crate::error::{Result, ensure};
 use rayon::prelude::*;
 
 use super::{quantile, squared_distance};
 use crate::{
     gpu::Gpu,
-    kernels::{Target, shader},
+    kernels::Target,
     nn::{Array, Init, Mode, Network, Predictor, Weights},
     progress::{Progress, Silent},
-    tape::Tensor,
+    reference::mean_shift::BLOCK,
+    tape::{Tensor, op::MeanShiftOp},
     verification::verified,
 };
 
 const MOST_ITERATIONS: usize = 300;
 /// A seed has arrived when it moves less than this share of the bandwidth.
 const ARRIVED: f32 = 1e-3;
-const BLOCK: usize = 64;
-/// Blocks for one thread, which keeps its loops under Mesa 22.3's limit.
-const BLOCKS_PER_THREAD: usize = 256;
 const MOST_DIMENSIONS_FOR_BLOCKS: usize = 15;
 /// With more points than this, only some are seeds.
 const MOST_SEEDS: usize = 5000;
@@ -28,6 +26,7 @@ const SAMPLE: usize = 1000;
 
 /// Density clusters.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Clusters {
     /// Their modes, the densest first.
     pub centres: Array,
@@ -37,7 +36,7 @@ pub struct Clusters {
 
 impl Clusters {
     /// The number of points in each.
-    pub fn sizes(&self) -> Vec<usize> {
+    pub(crate) fn sizes(&self) -> Vec<usize> {
         let mut sizes = vec![0; self.centres.shape[0]];
         self.labels.iter().for_each(|&label| sizes[label] += 1);
         sizes
@@ -45,7 +44,7 @@ impl Clusters {
 }
 
 /// The mean distance from a point to the neighbour that has this share of the points nearer, on an even sample.
-pub fn bandwidth(points: &Array, share: f64) -> f32 {
+pub(crate) fn bandwidth(points: &Array, share: f64) -> f32 {
     let sample = points.select((0..points.shape[0]).step_by(points.shape[0].div_ceil(SAMPLE)));
     let share = share.max(2.0 / sample.shape[0] as f64).min(1.0);
     let reach = |point: &[f32]| {
@@ -57,7 +56,7 @@ pub fn bandwidth(points: &Array, share: f64) -> f32 {
 }
 
 /// Every point, or of many, one from each cell of a grid as fine as the bandwidth.
-pub fn seeds(points: &Array, bandwidth: f32) -> Array {
+pub(crate) fn seeds(points: &Array, bandwidth: f32) -> Array {
     let (count, mut cells) = (points.shape[0], BTreeSet::new());
     let mut new_cell = |point: usize| {
         cells.insert(points.row(point).iter().map(|at| (at / bandwidth).round() as i32).collect::<Vec<_>>())
@@ -115,23 +114,7 @@ fn by_blocks(network: &mut Network, seeds: Tensor, radius: Tensor, mut points: A
             weights.insert(name.to_owned(), array);
             tensor
         });
-    let parts = count.div_ceil(BLOCKS_PER_THREAD).max(count.min(network.target().busy_groups() / 4));
-    let shader = shader!("mean_shift", "sum_neighbours", seeds => seeds.batch(), quads => width / 4, blocks => count, block => BLOCK, parts);
-    let partial = network.apply(
-        shader.over(parts * seeds.batch()),
-        [seeds, points, blocks, radius],
-        [parts, seeds.len()],
-        move |[seeds, points, _, radius]| {
-            let sum = |seed: &[f64]| {
-                let near = points.chunks(width).filter(|point| {
-                    point.iter().zip(seed).map(|(a, b)| (a - b).powi(2)).sum::<f64>() <= radius[0].powi(2)
-                });
-                near.fold(vec![0.0; width], |sum, point| sum.iter().zip(point).map(|(sum, at)| sum + at).collect())
-            };
-            crate::reference::reduce::as_parts(seeds.chunks(width).flat_map(sum).collect(), parts)
-        },
-    );
-    network.sum_parts(partial, seeds.shape)
+    network.compute(MeanShiftOp::NeighbourSums, &[seeds, points, blocks, radius], seeds.shape)
 }
 
 fn by_products(
@@ -146,15 +129,10 @@ fn by_products(
     weights.extend(super::nearest::weights("search", &points, count));
     weights.insert(String::from("points.weight"), points);
     let (partial, norms) =
-        (super::nearest::partial_squares(network, "search", seeds, count), network.squared_norms(seeds));
+        (super::nearest::partial_squared_distances(network, "search", seeds, count), network.squared_norms(seeds));
     let norms = network.spread(norms, partial.shape);
     let squares = network.add(partial, norms);
-    let inside = network.apply(
-        shader!("mean_shift", "within").vector(true),
-        [squares, radius],
-        squares.shape,
-        |[squares, radius]| squares.iter().map(|&square| f64::from(square <= radius[0].powi(2))).collect(),
-    );
+    let inside = network.compute(MeanShiftOp::Within, &[squares, radius], squares.shape);
     network.dense_layer("points", inside, width, Init::ZERO)
 }
 
@@ -183,10 +161,12 @@ impl<'a> MeanShift<'a> {
     pub fn new(gpu: &Gpu, points: &'a Array) -> Result<Self> {
         ensure!(
             !points.values.is_empty() && points.values.iter().all(|at| at.is_finite()),
+            Data,
             "clustering needs at least one point, and finite ones"
         );
-        let (origin, mut network) =
-            (points.mean_row(), Network::new(&verified(gpu, &Target::of(gpu), &Silent)?, Mode::Inference));
+        let target = verified(gpu, &Target::of(gpu), &Silent)?;
+        let origin = points.mean_row();
+        let mut network = Network::new(Mode::Inference);
         let (rows, few) = (homogeneous(points, &origin, BLOCK), origin.len() <= MOST_DIMENSIONS_FOR_BLOCKS);
         let batch = if gpu.adapter().capabilities.software { 64 } else { 1024 };
         let seeds =
@@ -196,12 +176,14 @@ impl<'a> MeanShift<'a> {
             Weights::from([(String::from("radius"), Array::vector(vec![0.0]))]),
         );
         let sums = neighbour_sums(&mut network, [seeds, radius], rows, &mut weights);
-        Ok(Self { points, origin, sums: Predictor::new(gpu, &network, seeds, &[sums], &weights)? })
+        Ok(Self { points, origin, sums: Predictor::new(gpu, &target, &network, seeds, &[sums], &weights)? })
     }
 
     /// Moves each seed to its mode, merges modes within a bandwidth of a denser one, and labels the points.
     pub fn cluster(&mut self, seeds: &Array, bandwidth: f32, progress: &dyn Progress) -> Result<Clusters> {
-        ensure!(bandwidth > 0.0 && bandwidth.is_finite(), "the bandwidth must be over 0");
+        ensure!(bandwidth > 0.0 && bandwidth.is_finite(), Usage, "the bandwidth must be over 0");
+        let usable = seeds.width() == self.points.width() && seeds.values.iter().all(|at| at.is_finite());
+        ensure!(usable, Usage, "seeds {:?} are not finite, or do not fit points {:?}", seeds.shape, self.points.shape);
         self.sums.load(&Weights::from([(String::from("radius"), Array::vector(vec![bandwidth]))]))?;
         let (dims, mut moving, mut modes) = (self.origin.len(), homogeneous(seeds, &self.origin, 8), Vec::new());
         progress.begin("clustering", seeds.shape[0]);
@@ -229,7 +211,7 @@ impl<'a> MeanShift<'a> {
                 break;
             }
         }
-        ensure!(!modes.is_empty(), "no point is within the bandwidth, {bandwidth}, of any seed");
+        ensure!(!modes.is_empty(), Data, "no point is within the bandwidth, {bandwidth}, of any seed");
         modes.sort_by(|a, b| b.partial_cmp(a).expect("the modes are finite"));
         let mut centres: Vec<f32> = Vec::new();
         for (_, mode) in modes {

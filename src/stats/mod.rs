@@ -1,10 +1,10 @@
-//! ROC curves, thresholds, nearest neighbours, clustering and projections.
+//! Clustering, and for the detector ROC curves, thresholds, nearest neighbours and projections.
 
-pub mod conformal;
+pub(crate) mod conformal;
 pub mod mean_shift;
-pub mod nearest;
-pub mod projection;
-pub mod roc;
+pub(crate) mod nearest;
+pub(crate) mod projection;
+pub(crate) mod roc;
 
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
@@ -12,27 +12,27 @@ use rayon::prelude::*;
 use crate::nn::Array;
 
 /// The mean, and the sample standard deviation (0 for one value).
-pub fn mean_and_deviation(values: impl IntoIterator<Item = f64>) -> (f64, f64) {
+pub(crate) fn mean_and_deviation(values: impl IntoIterator<Item = f64>) -> (f64, f64) {
     let values: Vec<f64> = values.into_iter().collect();
     let mean = values.iter().sum::<f64>() / values.len() as f64;
     (mean, (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (values.len().max(2) - 1) as f64).sqrt())
 }
 
 /// The value that this share of the others is under, without interpolation.
-pub fn quantile(values: &[f32], share: f64) -> f32 {
+pub(crate) fn quantile(values: &[f32], share: f64) -> f32 {
     let rank = (share * (values.len() - 1) as f64).round() as usize;
     *values.to_vec().select_nth_unstable_by(rank, f32::total_cmp).1
 }
 
 /// The indices of `values`, the least value first. Ties keep their order.
-pub fn ascending(values: &[f32]) -> Vec<usize> {
+pub(crate) fn ascending(values: &[f32]) -> Vec<usize> {
     let mut order: Vec<usize> = (0..values.len()).collect();
     order.sort_by(|&a, &b| values[a].total_cmp(&values[b]));
     order
 }
 
 /// The squared Euclidean distance.
-pub fn squared_distance(a: &[f32], b: &[f32]) -> f32 {
+pub(crate) fn squared_distance(a: &[f32], b: &[f32]) -> f32 {
     // Eight running sums, so that the compiler may use vector instructions.
     let ((a_eights, a_rest), (b_eights, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
     let mut sums = [0.0; 8];
@@ -43,7 +43,7 @@ pub fn squared_distance(a: &[f32], b: &[f32]) -> f32 {
 }
 
 /// The squared distance from each row of `from` to each row of `to`, by a matrix product.
-pub fn pairwise(from: &Array, to: &Array) -> Array {
+pub(crate) fn pairwise(from: &Array, to: &Array) -> Array {
     // The expansion ‖a‖² − 2 a·b + ‖b‖² is most exact near the origin.
     let (origin, width) = (DVector::from_vec(to.mean_row()), to.width());
     let as_columns = |points: &[f32]| {

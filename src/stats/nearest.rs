@@ -1,9 +1,10 @@
 //! Distances to many points as a matrix product: ‖q − p‖² = ‖q‖² − 2 q·p + ‖p‖².
 
-use anyhow::Result;
+use crate::error::Result;
 
 use crate::{
     gpu::Gpu,
+    kernels::Target,
     nn::{Array, Init, Network, Predictor, Weights},
     tape::Tensor,
 };
@@ -33,24 +34,26 @@ pub fn bias(name: &str, points: &Array, capacity: usize) -> (String, Array) {
 }
 
 /// The squared distance from each row to each point, less the row's own squared norm.
-pub fn partial_squares(network: &mut Network, name: &str, rows: Tensor, capacity: usize) -> Tensor {
+pub fn partial_squared_distances(network: &mut Network, name: &str, rows: Tensor, capacity: usize) -> Tensor {
     let products = network.dense_layer(name, rows, capacity, Init::ZERO);
     network.bias_layer(name, products)
 }
 
 /// The squared distance from each row to its nearest point.
-pub fn least_squares(network: &mut Network, name: &str, rows: Tensor, capacity: usize) -> Tensor {
-    let points = network.parameter(&format!("{name}.weight"), [rows.flatten().channels(), capacity], Init::ZERO);
-    let bias = network.parameter(&format!("{name}.bias"), [capacity], Init::ZERO);
-    let (least, norms) = (network.least_of_dense(rows, points, bias), network.squared_norms(rows));
+pub fn nearest_squared_distances(network: &mut Network, name: &str, rows: Tensor, capacity: usize) -> Tensor {
+    let partial = partial_squared_distances(network, name, rows, capacity);
+    let least = network.min_rows(partial);
+    let norms = network.squared_norms(rows);
     network.add(least, norms)
 }
 
 /// Finds the nearest of a list of points that keeps growing. The list is searched in parts, and only the last is uploaded again.
 pub struct GrowingSearch {
     gpu: Gpu,
+    target: Target,
     network: Network,
-    ends: [Tensor; 2],
+    rows: Tensor,
+    squares: Tensor,
     parts: Vec<Predictor>,
 }
 
@@ -58,22 +61,30 @@ impl GrowingSearch {
     const NAME: &str = "points";
     const PART: usize = capacity(1000);
 
-    /// For points of this width, on an empty network.
-    pub fn new(gpu: &Gpu, mut network: Network, width: usize) -> Self {
+    /// For points of this width.
+    pub fn new(gpu: &Gpu, target: Target, width: usize) -> Self {
+        let mut network = Network::in_parts(1);
         let rows = network.input([768, width]);
-        let squares = least_squares(&mut network, Self::NAME, rows, Self::PART);
-        Self { gpu: gpu.clone(), network, ends: [rows, squares], parts: Vec::new() }
+        let squares = nearest_squared_distances(&mut network, Self::NAME, rows, Self::PART);
+        Self { gpu: gpu.clone(), target, network, rows, squares, parts: Vec::new() }
     }
 
     /// The squared distance from each row to the nearest of `points`, which start with those of the last call.
-    pub fn least_squares(&mut self, rows: &[f32], points: &Array) -> Result<Vec<f32>> {
-        let (count, [input, output]) = (points.shape[0], self.ends);
+    pub fn nearest_squared_distances(&mut self, rows: &[f32], points: &Array) -> Result<Vec<f32>> {
+        let count = points.shape[0];
         for part in self.parts.len().saturating_sub(1)..count.div_ceil(Self::PART) {
             let own = points.select(part * Self::PART..count.min((part + 1) * Self::PART));
             let weights = weights(Self::NAME, &own, Self::PART);
             match self.parts.get(part) {
                 Some(search) => search.load(&weights)?,
-                None => self.parts.push(Predictor::new(&self.gpu, &self.network, input, &[output], &weights)?),
+                None => self.parts.push(Predictor::new(
+                    &self.gpu,
+                    &self.target,
+                    &self.network,
+                    self.rows,
+                    &[self.squares],
+                    &weights,
+                )?),
             }
         }
         let mut least = vec![ABSENT; rows.len() / points.width()];
@@ -87,15 +98,14 @@ impl GrowingSearch {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{kernels::Target, nn::Mode};
 
     #[test]
     fn a_growing_search_sees_every_point_so_far() {
         let gpu = Gpu::new().unwrap();
-        let mut search = GrowingSearch::new(&gpu, Network::new(&Target::of(&gpu), Mode::Inference), 1);
+        let mut search = GrowingSearch::new(&gpu, Target::of(&gpu), 1);
         for count in [0_u16, 10, 1000, 1008, 3000] {
             let points = Array::matrix((0..count).map(|point| f32::from(point) / 1024.0).collect(), 1);
-            let found = search.least_squares(&[-1.0, 4.0], &points).unwrap();
+            let found = search.nearest_squared_distances(&[-1.0, 4.0], &points).unwrap();
             let expected = points.values.last().map_or([ABSENT; 2], |last| [1.0, (4.0 - last).powi(2)]);
             assert!(
                 found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 1e-4),

@@ -1,243 +1,197 @@
-//! Tensors, operations and the reverse pass. A [`Tape`] records them once and lowers them to a
-//! [`Program`](crate::gpu::Program).
+//! A [`Tape`] records typed operations on tensors, and their gradients. It knows no device.
 //!
-//! Shapes are checked as operations are recorded. A mismatch is a bug in the model, so it panics,
-//! naming both sides.
+//! Recording never fails and never panics. The tape keeps its first mistake, such as two shapes
+//! that do not fit, and [`Tape::lower`] returns that as an error.
 
+mod custom;
+mod differentiate;
 mod evaluate;
-mod lower;
+pub(crate) mod graph;
+pub(crate) mod op;
 mod ops;
 mod tensor;
 
-use std::{collections::HashMap, rc::Rc};
+use std::{
+    collections::HashMap,
+    sync::atomic::{AtomicU64, Ordering},
+};
 
-pub use evaluate::Values;
-pub use tensor::{Element, Shape, Tensor};
+pub(crate) use custom::Custom;
+pub(crate) use evaluate::Values;
+use graph::{Element, Graph, Node, Updates, Within};
+use op::Op;
+pub use tensor::{Shape, Tensor};
+pub(crate) use tensor::{TOO_MANY_VALUES, TensorKey};
 
-use crate::kernels::{Shader, Target, gemm::Gemm};
-
-type Reference = Box<dyn Fn(&[&[f64]]) -> Vec<Vec<f64>>>;
-/// Takes the inputs, then the inputs and outputs of an earlier evaluation.
-type HeldReference = Box<dyn Fn(&[&[f64]], &[&[f64]], &[&[f64]]) -> Vec<Vec<f64>>>;
-/// Takes the first input.
-type Margin = Box<dyn Fn(&[f64]) -> f64>;
-type Rule = Rc<dyn Fn(&mut Tape, Tensor) -> Vec<(Tensor, Tensor)>>;
-
-/// A recorded operation.
-struct Node {
-    shader: Shader,
-    inputs: Vec<Tensor>,
-    outputs: Vec<Tensor>,
-    reference: Reference,
-    held: Option<HeldReference>,
-    /// For a sign or a maximum: the least change to an input that would decide it otherwise.
-    margin: Option<Margin>,
-    /// For a sum down columns: the node in whose store it can be made, and its shader for there.
-    guest: Option<(usize, Shader)>,
-}
-
-impl Node {
-    /// The inputs that it changes in place.
-    fn updates(&self) -> impl Iterator<Item = Tensor> {
-        self.shader.inputs.iter().zip(&self.inputs).filter(|(port, _)| port.updated).map(|(_, &tensor)| tensor)
-    }
-}
-
-/// What a tape knows of a tensor's storage.
-struct Storage {
-    len: usize,
-    element: Element,
-    /// The node that makes it. Without one, it keeps its contents from step to step.
-    producer: Option<usize>,
-    /// One copy serves all models: it is a shared input, or is made from nothing else.
-    shared: bool,
-    /// The pack that it is a slice of, and its offset there.
-    within: Option<(usize, usize)>,
-    /// If it is a pack, its slices.
-    members: Vec<usize>,
-}
-
-impl Storage {
-    fn words(&self) -> usize {
-        if self.element == Element::Byte { self.len / 4 } else { self.len }
-    }
-}
+use crate::error::{Error, Result, error};
+pub use crate::reference::{loss::OutlierPenalty, pool::Window};
 
 /// A record of operations on tensors.
 pub struct Tape {
-    target: Target,
-    nodes: Vec<Node>,
-    tensors: Vec<Storage>,
-    rules: Vec<(Tensor, Rule)>,
-    origins: HashMap<Tensor, ops::Origin>,
-    gemms: HashMap<usize, Gemm>,
+    pub(crate) graph: Graph<Op>,
+    /// The gradient rules of custom operations, by their output.
+    rules: HashMap<usize, custom::Rule>,
     clock: Option<Tensor>,
     streams: u32,
+    mistake: Option<Error>,
+}
+
+/// Unless the condition holds, notes a mistake and returns a stand-in for the result.
+macro_rules! require {
+    ($tape:expr, $condition:expr, $($message:tt)+) => {
+        match $condition {
+            true => {}
+            false => return $tape.refuse($crate::error::error!(Usage, $($message)+)),
+        }
+    };
+}
+pub(crate) use require;
+
+impl Default for Tape {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl Tape {
-    /// An empty tape whose kernels are chosen for `target`.
-    pub fn new(target: &Target) -> Self {
-        let (nodes, tensors, rules, origins, gemms) = Default::default();
-        Self { target: target.clone(), nodes, tensors, rules, origins, gemms, clock: None, streams: 0 }
+    /// An empty tape.
+    pub fn new() -> Self {
+        static TAPES: AtomicU64 = AtomicU64::new(0);
+        Self::around(Graph { tape: TAPES.fetch_add(1, Ordering::Relaxed), nodes: Vec::new(), tensors: Vec::new() })
     }
 
-    /// What its kernels are chosen for.
-    pub fn target(&self) -> &Target {
-        &self.target
+    /// A tape that goes on from a graph, for a pass to record on.
+    pub(crate) fn around(graph: Graph<Op>) -> Self {
+        Self { graph, rules: HashMap::new(), clock: None, streams: 0, mistake: None }
     }
 
-    fn allocate(&mut self, shape: Shape, element: Element, producer: Option<usize>) -> Tensor {
-        assert!(shape.len() > 0, "a tensor of shape {shape} is empty");
-        self.tensors.push(Storage {
-            len: shape.len(),
-            element,
-            producer,
-            shared: false,
-            within: None,
-            members: Vec::new(),
-        });
-        Tensor { id: self.tensors.len() - 1, shape }
+    /// Notes a mistake, and returns a stand-in for the result, so that recording can go on.
+    pub(crate) fn refuse(&mut self, mistake: Error) -> Tensor {
+        self.mistake.get_or_insert(mistake);
+        self.graph.allocate([1; 4])
+    }
+
+    /// Fails unless a tensor is this tape's, in a shape that fits its values.
+    fn check(&self, tensor: Tensor) -> Result<()> {
+        if tensor.tape != self.graph.tape {
+            return Err(error!(Usage, "the tensor {} is of another tape", tensor.shape));
+        }
+        let made = self.graph.tensors[tensor.id].shape;
+        if made.len() != tensor.len() {
+            return Err(error!(Usage, "cannot reshape {made} to {}", tensor.shape));
+        }
+        Ok(())
+    }
+
+    /// Whether these tensors can be used. If not, that is noted as a mistake.
+    fn accepts(&mut self, tensors: &[Tensor]) -> bool {
+        let checked = tensors.iter().try_for_each(|&tensor| self.check(tensor));
+        checked.map_err(|mistake| self.refuse(mistake)).is_ok()
+    }
+
+    /// Its graph, unless a mistake was made in recording it, or in naming `wanted`.
+    pub(crate) fn sound(&self, wanted: &[Tensor]) -> Result<&Graph<Op>> {
+        self.mistake.clone().map_or(Ok(()), Err)?;
+        wanted.iter().try_for_each(|&tensor| self.check(tensor))?;
+        Ok(&self.graph)
+    }
+
+    fn allocate(&mut self, shape: Shape) -> Tensor {
+        require!(self, shape.len() > 0, "a tensor of shape {shape} is empty");
+        if shape.len() >= TOO_MANY_VALUES {
+            let advice = "try a smaller batch or model";
+            return self.refuse(error!(
+                TooLarge,
+                "the model is too large: a tensor {shape} is over the limit of 8 GiB; {advice}"
+            ));
+        }
+        self.graph.allocate(shape)
     }
 
     /// Floats that the host writes, and that last from step to step.
     pub fn input(&mut self, shape: impl Into<Shape>) -> Tensor {
-        self.allocate(shape.into(), Element::Float, None)
+        let input = self.allocate(shape.into());
+        self.graph.tensors[input.id].is_input = true;
+        input
     }
 
     /// An input of 32-bit unsigned integers.
-    pub fn words(&mut self, shape: impl Into<Shape>) -> Tensor {
-        self.allocate(shape.into(), Element::Word, None)
+    pub(crate) fn words(&mut self, shape: impl Into<Shape>) -> Tensor {
+        let input = self.input(shape);
+        self.as_words(input)
     }
 
-    /// Makes one copy of an input serve all the models of a program. Only the host may change it.
-    pub fn share(&mut self, input: Tensor) -> Tensor {
-        assert!(self.tensors[input.id].producer.is_none(), "only an input can be shared");
-        self.tensors[input.id].shared = true;
+    /// Declares that a tensor holds integers.
+    pub(crate) fn as_words(&mut self, tensor: Tensor) -> Tensor {
+        self.graph.tensors[tensor.id].element = Element::Word;
+        tensor
+    }
+
+    /// An input of which one copy serves all the models of a program. Only the host may change it.
+    pub fn shared_input(&mut self, shape: impl Into<Shape>) -> Tensor {
+        let input = self.input(shape);
+        self.graph.tensors[input.id].shared = true;
         input
     }
 
     /// The words `[seed, step]`, from which every random number follows.
-    pub fn clock(&mut self) -> Tensor {
+    pub(crate) fn clock(&mut self) -> Tensor {
         let clock = self.clock.unwrap_or_else(|| self.words([2]));
         *self.clock.insert(clock)
     }
 
     /// A number that sets one operation's random values apart from all others'.
-    pub fn stream(&mut self) -> u32 {
+    pub(crate) fn stream(&mut self) -> u32 {
         self.streams += 1;
         self.streams
     }
 
     /// Lays tensors out in one flat buffer, each from a multiple of four, and returns it with their offsets. Nothing is copied.
-    pub fn pack(&mut self, members: &[Tensor]) -> (Tensor, Vec<usize>) {
-        let (pack, mut len, mut offsets) = (self.tensors.len(), 0, Vec::new());
+    pub(crate) fn pack(&mut self, members: &[Tensor]) -> (Tensor, Vec<usize>) {
+        let mut offsets = Vec::new();
+        let mut len = 0_usize;
         for member in members {
-            assert!(self.tensors[member.id].within.replace((pack, len)).is_none(), "a tensor can be in one pack only");
             offsets.push(len);
-            len += member.len().next_multiple_of(4);
+            len = len.saturating_add(member.len().next_multiple_of(4));
         }
-        let packed = self.input([len]);
-        self.tensors[pack].members = members.iter().map(|member| member.id).collect();
-        (packed, offsets)
+        let pack = self.input([len]);
+        if self.accepts(members) {
+            for (member, &offset) in members.iter().zip(&offsets) {
+                self.graph.tensors[member.id].within = Some(Within { pack: pack.id, offset });
+                self.graph.tensors[pack.id].members.push(member.id);
+            }
+        }
+        (pack, offsets)
     }
 
-    /// Records an operation, as a shader and as its f64 twin. The twin returns the outputs, then
-    /// the new values of any inputs that are updated.
-    pub fn record<const I: usize, const O: usize, const R: usize>(
+    /// Records an operation whose shapes have been checked.
+    pub(crate) fn push<const N: usize>(
         &mut self,
-        shader: Shader,
-        inputs: [Tensor; I],
-        outputs: [Shape; O],
-        reference: impl Fn([&[f64]; I]) -> [Vec<f64>; R] + 'static,
-    ) -> [Tensor; O] {
-        let (name, ports) = (&shader.name, (shader.inputs.len(), shader.outputs.len()));
-        assert!(ports == (I, O), "`{name}` has {ports:?} inputs and outputs, and was given {:?}", (I, O));
-        let outputs = outputs.map(|shape| self.allocate(shape, Element::Float, Some(self.nodes.len())));
-        let updates_shared =
-            shader.inputs.iter().zip(inputs).any(|(port, input)| port.updated && self.tensors[input.id].shared);
-        assert!(!updates_shared, "`{name}` would change an input that is shared");
-        let shared = I > 0 && inputs.iter().all(|input| self.tensors[input.id].shared);
-        outputs.iter().for_each(|output| self.tensors[output.id].shared = shared);
-        let reference = Box::new(move |values: &[&[f64]]| reference(std::array::from_fn(|port| values[port])).into());
-        self.nodes.push(Node {
-            shader,
-            inputs: inputs.into(),
-            outputs: outputs.into(),
-            reference,
-            held: None,
-            margin: None,
-            guest: None,
-        });
+        op: impl Into<Op>,
+        inputs: &[Tensor],
+        outputs: [Shape; N],
+    ) -> [Tensor; N] {
+        let op = op.into();
+        let accepted = self.accepts(inputs);
+        let outputs = outputs.map(|shape| self.allocate(shape));
+        if !accepted {
+            return outputs;
+        }
+        for port in op.updated() {
+            let storage = &self.graph.tensors[inputs[port].id];
+            if storage.shared || !storage.is_input {
+                self.refuse(error!(
+                    Usage,
+                    "{op} changes its input {port} in place, so that must be an input of each model's own"
+                ));
+            }
+        }
+        self.graph.push(Node { op, inputs: inputs.into(), outputs: outputs.into() });
         outputs
     }
 
-    /// Records an operation that has one output.
-    pub fn apply<const I: usize>(
-        &mut self,
-        shader: Shader,
-        inputs: [Tensor; I],
-        output: impl Into<Shape>,
-        reference: impl Fn([&[f64]; I]) -> Vec<f64> + 'static,
-    ) -> Tensor {
-        self.record(shader, inputs, [output.into()], move |values| [reference(values)])[0]
-    }
-
-    /// The operations that `wanted` needs, in order: each one's shader, inputs and first output.
-    pub fn operations(&self, wanted: &[Tensor]) -> impl Iterator<Item = (&Shader, &[Tensor], Tensor)> {
-        let nodes = self.needed(wanted).into_iter().map(|node| &self.nodes[node]);
-        nodes.filter_map(|node| Some((&node.shader, &node.inputs[..], *node.outputs.first()?)))
-    }
-
-    /// Declares that an operation's output holds integers.
-    pub fn as_words(&mut self, output: Tensor) -> Tensor {
-        self.tensors[output.id].element = Element::Word;
-        output
-    }
-
-    /// Says how the last operation behaves when something that its gradient treats as constant is held so.
-    fn hold(&mut self, held: impl Fn(&[&[f64]], &[&[f64]], &[&[f64]]) -> Vec<Vec<f64>> + 'static) {
-        self.nodes.last_mut().expect("an operation was just recorded").held = Some(Box::new(held));
-    }
-
-    /// Says how narrowly the last operation makes its choices.
-    fn decides(&mut self, margin: impl Fn(&[f64]) -> f64 + 'static) {
-        self.nodes.last_mut().expect("an operation was just recorded").margin = Some(Box::new(margin));
-    }
-
-    /// Gives `output` its gradient rule, which records the operations that turn the output's
-    /// gradient into (input, gradient) pairs. Returns `output`.
-    pub fn backward<const N: usize>(
-        &mut self,
-        output: Tensor,
-        rule: impl Fn(&mut Tape, Tensor) -> [(Tensor, Tensor); N] + 'static,
-    ) -> Tensor {
-        self.rules.push((output, Rc::new(move |tape, gradient| rule(tape, gradient).into())));
-        output
-    }
-
-    /// Records the gradients of the sum of `loss`, one for each of `inputs`.
-    pub fn gradients(&mut self, loss: Tensor, inputs: &[Tensor]) -> Vec<Tensor> {
-        let ones = self.fill(loss.shape, 1.0);
-        self.gradients_from(loss, ones, inputs)
-    }
-
-    /// The reverse pass, starting from `seed` as the gradient of `output`. It records the gradient
-    /// of everything; lowering drops those that nothing needs.
-    pub fn gradients_from(&mut self, output: Tensor, seed: Tensor, inputs: &[Tensor]) -> Vec<Tensor> {
-        let mut gradients = HashMap::from([(output.id, seed)]);
-        for (result, rule) in self.rules.clone().into_iter().rev() {
-            let Some(gradient) = gradients.get(&result.id) else { continue };
-            for (input, part) in rule(self, gradient.reshape(result.shape)) {
-                let sum = gradients.get(&input.id).map_or(part, |earlier| self.add(earlier.reshape(part.shape), part));
-                gradients.insert(input.id, sum);
-            }
-        }
-        // A copy, because two inputs may have one gradient and each needs a place of its own. It is fused away.
-        let own = |input: &Tensor| match gradients.get(&input.id) {
-            Some(gradient) => self.copy(gradient.reshape(input.shape)),
-            None => self.fill(input.shape, 0.0),
-        };
-        inputs.iter().map(own).collect()
+    /// [`Self::push`] for one output.
+    pub(crate) fn compute(&mut self, op: impl Into<Op>, inputs: &[Tensor], output: impl Into<Shape>) -> Tensor {
+        self.push(op, inputs, [output.into()])[0]
     }
 }

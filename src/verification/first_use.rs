@@ -1,11 +1,11 @@
 //! The first use of an adapter and driver: each form of kernel runs once, and the verdict is kept in the cache.
 
-use anyhow::{Context, Result};
+use crate::error::{Context, Result};
 
-use super::{probes, verify};
+use super::{Recorded, probes};
 use crate::{
     files,
-    gpu::{Adapter, Checks, Gpu},
+    gpu::{Adapter, Gpu, block},
     kernels::{Precision, Target, Use},
     progress::Progress,
 };
@@ -37,22 +37,27 @@ fn without(target: &Target, off: &[impl AsRef<str>]) -> Target {
 }
 
 /// Runs the probes on a device of their own, so that a path which loses it takes nothing else along.
-fn try_out(adapter: &Adapter, target: &Target) -> Result<()> {
-    let gpu = Gpu::open(adapter.clone(), Checks::Off)?;
-    // An odd seed runs two models side by side.
-    probes::each(target, !adapter.capabilities.software, &|target, build| verify(&gpu, target, 1, build))
+async fn try_out(adapter: &Adapter, target: &Target) -> Result<()> {
+    // A browser's adapter opens only one device.
+    let fresh = if cfg!(target_family = "wasm") { Adapter::find_async(None).await? } else { adapter.clone() };
+    let gpu = Gpu::open_async(fresh).await?;
+    for (target, probe) in probes::all(target, !adapter.capabilities.software) {
+        let recorded = Recorded::new(&target, 1, &probe);
+        recorded.verify(&gpu, recorded.program(2)?).await?;
+    }
+    Ok(())
 }
 
 /// The fast paths with which `passes` fails. It is an error if it fails without any.
-fn faulty_paths(target: &Target, passes: impl Fn(&Target) -> Result<()>) -> Result<Vec<&'static str>> {
-    if passes(target).is_ok() {
+async fn faulty_paths(target: &Target, passes: impl AsyncFn(&Target) -> Result<()>) -> Result<Vec<&'static str>> {
+    if passes(target).await.is_ok() {
         return Ok(Vec::new());
     }
     let mut off = FAST_PATHS.map(|(name, _)| name).to_vec();
-    passes(&without(target, &off))?;
+    passes(&without(target, &off)).await?;
     for (name, _) in FAST_PATHS {
         let fewer: Vec<_> = off.iter().copied().filter(|&other| other != name).collect();
-        if passes(&without(target, &fewer)).is_ok() {
+        if passes(&without(target, &fewer)).await.is_ok() {
             off = fewer;
         }
     }
@@ -62,8 +67,13 @@ fn faulty_paths(target: &Target, passes: impl Fn(&Target) -> Result<()>) -> Resu
 /// `target` less any fast path that gives wrong results on this adapter, or an error if the plain kernels do.
 /// The first call for an adapter, driver and version takes a few seconds, and later ones read its verdict.
 pub fn verified(gpu: &Gpu, target: &Target, progress: &dyn Progress) -> Result<Target> {
+    block(verified_async(gpu, target, progress))
+}
+
+/// [`verified`] without blocking.
+pub async fn verified_async(gpu: &Gpu, target: &Target, progress: &dyn Progress) -> Result<Target> {
     let (adapter, has) = (gpu.adapter(), target.capabilities);
-    let choices = format!("{:?}", (has, target.precision, target.subgroup_sums));
+    let choices = serde_json::json!([has, target.precision, target.subgroup_sums]);
     let path = files::adapter_file("verified", &format!("{adapter} {choices}")).ok();
     let remembered =
         path.as_ref().and_then(|path| serde_json::from_slice::<Vec<String>>(&std::fs::read(path).ok()?).ok());
@@ -71,7 +81,7 @@ pub fn verified(gpu: &Gpu, target: &Target, progress: &dyn Progress) -> Result<T
         Some(off) => off,
         None => {
             progress.note("verifying the kernels on this adapter, which is done once");
-            let off = faulty_paths(target, |target| try_out(adapter, target))
+            let off = faulty_paths(target, async |target| try_out(adapter, target).await).await
                 .with_context(|| format!("{adapter} fails with even the plainest kernels, so nothing is trained or scored on it. Try another driver, or another adapter of `gvae devices`"))?;
             // Without a cache, the only loss is that this is done each time.
             path.iter().for_each(|path| drop(files::replace(path, serde_json::json!(off).to_string())));
@@ -85,18 +95,23 @@ pub fn verified(gpu: &Gpu, target: &Target, progress: &dyn Progress) -> Result<T
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::verification::{Recorded, compare, oracle, tolerance};
 
     /// The verdict on a device whose compiler turns some text into another.
     fn verdict(right: &str, wrong: &str) -> Result<Vec<&'static str>> {
         let gpu = Gpu::new()?;
-        let run = |target: &Target, build: crate::verification::Build<'_>| {
-            let recorded = Recorded::new(target, 0, build);
-            let mut program = recorded.program(1)?;
-            program.dispatches.iter_mut().for_each(|dispatch| dispatch.source = dispatch.source.replace(right, wrong));
-            compare(&recorded.run(&gpu, program)?, &oracle(0, build), tolerance(target))
+        let passes = async |target: &Target| {
+            for (target, probe) in probes::all(target, false) {
+                let recorded = Recorded::new(&target, 0, &probe);
+                let mut program = recorded.program(1)?;
+                program
+                    .dispatches
+                    .iter_mut()
+                    .for_each(|dispatch| dispatch.source = dispatch.source.replace(right, wrong));
+                recorded.verify(&gpu, program).await?;
+            }
+            Ok(())
         };
-        faulty_paths(&Target::of(&gpu), |target| probes::each(target, false, &run))
+        block(faulty_paths(&Target::of(&gpu), passes))
     }
 
     #[test]
@@ -113,18 +128,15 @@ mod tests {
     fn on_a_gpu_the_probes_hold_every_tile_and_both_subgroup_operations() {
         let mut target = Target::webgpu().like(crate::gpu::Family::Rdna);
         target.subgroup_sums = true;
-        let shaders = std::cell::RefCell::new(String::new());
-        let gather = |target: &Target, build: crate::verification::Build<'_>| {
-            let program = Recorded::new(target, 1, build).program(2)?;
-            shaders.borrow_mut().extend(program.dispatches.into_iter().map(|dispatch| dispatch.source));
-            Ok(())
-        };
-        probes::each(&target, true, &gather).unwrap();
+        let programs =
+            probes::all(&target, true).into_iter().map(|(target, probe)| Recorded::new(&target, 1, &probe).program(2));
+        let shaders: String =
+            programs.flat_map(|program| program.unwrap().dispatches).map(|dispatch| dispatch.source).collect();
         let tiles = crate::kernels::gemm::Variant::all(&target).into_iter().filter(|variant| variant.suits(&target));
         let forms =
             ["subgroupAdd", "subgroupMin", " splits", "winograd+pool", "of 8 to 8", "as padding", "nearest", "unpool"];
         for form in tiles.map(|variant| variant.to_string()).chain(forms.map(String::from)) {
-            assert!(shaders.borrow().contains(&form), "no probe has {form}");
+            assert!(shaders.contains(&form), "no probe has {form}");
         }
     }
 

@@ -4,5 +4,5 @@ mod first_use;
 mod harness;
 pub(crate) mod probes;
 
-pub use first_use::verified;
-pub use harness::{Build, Case, Recorded, compare, oracle, tolerance, verify};
+pub use first_use::{verified, verified_async};
+pub use harness::{Build, Case, Record, Recorded, compare, tolerance, verify};

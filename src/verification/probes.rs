@@ -1,14 +1,12 @@
 //! The few small cases that between them use each form of kernel.
 
-use anyhow::Result;
 use rand::RngExt;
 
-use super::{Build, Case};
+use super::{Case, Record};
 use crate::{
     kernels::{Precision, Target, Use, gemm::Variant},
     nn::{Adam, Depth, Feed, FeedShape, Schedule},
-    reference::pool::Window,
-    tape::Tensor,
+    tape::{Tensor, Window},
 };
 
 fn encoder_block(case: &mut Case, size: usize) -> Vec<Tensor> {
@@ -33,11 +31,17 @@ fn draws(case: &mut Case) -> Vec<Tensor> {
     vec![case.network.sum_rows(densities), case.network.min_rows(densities)]
 }
 
+pub(crate) fn least_of_dense(case: &mut Case, rows: Tensor, points: Tensor, bias: Tensor) -> Tensor {
+    let products = case.network.dense(rows, points);
+    let biased = case.network.add_bias(products, bias);
+    case.network.min_rows(biased)
+}
+
 /// A search, and a product whose sum is so long that it is always split.
 fn products(case: &mut Case) -> Vec<Tensor> {
     let shapes = [[5, 8], [8, 40], [1, 40], [1, 8200], [8200, 4]];
     let [rows, points, bias, long, columns] = shapes.map(|shape| case.constant(shape, Case::fraction));
-    vec![case.network.least_of_dense(rows, points, bias), case.network.dense(long, columns)]
+    vec![least_of_dense(case, rows, points, bias), case.network.dense(long, columns)]
 }
 
 pub(crate) fn adam(case: &mut Case) -> Vec<Tensor> {
@@ -45,28 +49,30 @@ pub(crate) fn adam(case: &mut Case) -> Vec<Tensor> {
     let parameters = lens.map(|len| case.constant([1, len], |rng, _| rng.random_range(-1.0..1.0)));
     let [a, b] = parameters.map(|parameter| case.network.squared_norms(parameter));
     let loss = case.network.add(a, b);
-    let adam = Adam::record(&mut case.network, loss, &parameters);
-    let schedule = Schedule { clip_norm: 50.0, weight_decay: 0.01, ..Schedule::cosine(0.5, 100) }.values();
+    let adam = Adam::record(&mut case.network, loss, &parameters).expect("the loss is one number");
+    let schedule = Schedule { clip_norm: 50.0, weight_decay: 0.01, ..Schedule::cosine(0.5, 100) };
+    let schedule = schedule.values(Precision::F32).expect("the settings are in range");
     case.set(adam.schedule, |_, i| f64::from(schedule[i]));
     case.set(adam.state, |_, i| [30.0, 32.0, 2.0, 7.0][i]);
     case.set(adam.loss_scale, |_, _| 1.0);
     case.set(adam.trainable, |rng, _| f64::from(rng.random::<u32>()));
-    adam.moments.into_iter().for_each(|moment| _ = case.set(moment, |rng, _| rng.random_range(0.001..0.1)));
-    [&parameters[..], &adam.moments, &[adam.state, adam.history, case.network.clock()]].concat()
+    let moments = [adam.first_moment, adam.second_moment];
+    moments.into_iter().for_each(|moment| _ = case.set(moment, |rng, _| rng.random_range(0.001..0.1)));
+    [&parameters[..], &moments, &[adam.state, adam.history, case.network.clock()]].concat()
 }
 
 pub(crate) fn feed(case: &mut Case) -> Vec<Tensor> {
     let ([height, width], channels, jitter) =
         ([case.size(5..=13), case.size(5..=13)], case.size(1..=3), case.size(0..=3) as u32);
-    let (batch, side, sites, samples) = (case.size(6..=20), 4 * case.size(2..=8), 11, height * width * channels);
+    let (batch, side, spots, samples) = (case.size(6..=20), 4 * case.size(2..=8), 11, height * width * channels);
     let mut outputs = Vec::new();
     for depth in [Depth::U8, Depth::U16(16_383), Depth::F32] {
-        let shape = FeedShape { batch, side, channels, depth, bytes: sites * samples * depth.bytes(), sites, jitter };
+        let shape = FeedShape { batch, side, channels, depth, bytes: spots * samples * depth.bytes(), spots, jitter };
         let (feed, cell_labels) = Feed::record(&mut case.network, shape).with_blemishes(&mut case.network, 4);
         case.set(feed.pixels, |rng, _| {
             f64::from(if depth == Depth::F32 { rng.random::<f32>().to_bits() } else { rng.random() })
         });
-        case.set(feed.sites, |rng, i| {
+        case.set(feed.spots, |rng, i| {
             [i / 4 * samples, height, width, rng.random_range(0..height) << 16 | (width / 2)][i % 4] as f64
         });
         case.set(feed.quota, |_, i| [8.0, 3.0, 3.0, 2.0][i]);
@@ -75,27 +81,27 @@ pub(crate) fn feed(case: &mut Case) -> Vec<Tensor> {
     outputs
 }
 
-/// Gives `run` each probe, with every path that `target` allows forced upon its small shapes.
+/// Each probe, with every path that `target` allows forced upon its small shapes.
 /// `thorough` adds every tile and the largest shaders, which a software adapter takes too long to compile.
-pub(super) fn each(target: &Target, thorough: bool, run: &dyn Fn(&Target, Build<'_>) -> Result<()>) -> Result<()> {
+pub(super) fn all(target: &Target, thorough: bool) -> Vec<(Target, Record)> {
     let forced = |usage| if usage == Use::Never { Use::Never } else { Use::Always };
     let direct = Target { winograd: Use::Never, skip_padding: forced(target.skip_padding), ..target.clone() };
     // Scoring is in f32, whatever training is in.
     let single = Target { precision: Precision::F32, ..direct.clone() };
-    let block = |case: &mut Case| encoder_block(case, if thorough { 5 } else { 3 });
-    [&block as Build<'_>, &draws, &products, &adam].into_iter().try_for_each(|probe| run(&single, probe))?;
-    run(&Target { winograd: forced(target.winograd), ..single.clone() }, &block)?;
+    let block: Record = if thorough { |case| encoder_block(case, 5) } else { |case| encoder_block(case, 3) };
+    let mut probes = Vec::from([block, draws, products, adam].map(|probe| (single.clone(), probe)));
+    probes.push((Target { winograd: forced(target.winograd), ..single.clone() }, block));
     if target.precision == Precision::F16 {
-        run(&direct, &block)?;
+        probes.push((direct, block));
     }
     if thorough {
-        run(&single, &feed)?;
+        probes.push((single.clone(), feed));
         let used = |variant: &Variant| {
             variant.suits(target) && [Precision::F32, target.precision].contains(&variant.precision())
         };
         for variant in Variant::all(target).into_iter().filter(used) {
-            run(&Target { forced: Some(variant), ..single.clone() }, &convolution)?;
+            probes.push((Target { forced: Some(variant), ..single.clone() }, convolution));
         }
     }
-    Ok(())
+    probes
 }

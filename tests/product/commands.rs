@@ -7,7 +7,7 @@ const WORKLOAD: &str = "--workload 1,16,4,4,8";
 #[test]
 fn devices_lists_the_adapter_and_no_adapter_says_what_to_install() {
     let here = Workspace::new();
-    assert_eq!(here.ok("devices --json").json()[0]["name"], GPU.adapter().name);
+    assert_eq!(here.ok("devices --json").json()[0]["name"], GPU.adapter().name());
     let mut command = here.command("devices");
     command.env("WGPU_BACKEND", "noop");
     let run = crate::support::finish(command);
@@ -51,9 +51,7 @@ fn bench_step_reports_explains_and_traces() {
         assert!(time[field].as_f64() > Some(0.0), "{field}");
     }
     assert!(
-        time["precision"] == "f32"
-            && time["software"] == GPU.adapter().capabilities.software
-            && time["adapter"].is_string()
+        time["precision"] == "f32" && time["software"] == GPU.adapter().is_software() && time["adapter"].is_string()
     );
     let trace: serde_json::Value = serde_json::from_slice(&here.read("t.json")).unwrap();
     assert_eq!(trace["traceEvents"].as_array().unwrap().len(), time["dispatches"]);
@@ -64,11 +62,11 @@ fn bench_step_reports_explains_and_traces() {
 fn a_dump_has_each_dispatch_with_its_comments_and_spares_an_edited_file() {
     let here = Workspace::new();
     here.ok(&format!("bench step {WORKLOAD} --unfused --dump shaders"));
-    here.write("shaders/01-mine.wgsl", here.text("shaders/001-pick_sites.wgsl") + "// edited");
+    here.write("shaders/01-mine.wgsl", here.text("shaders/001-pick_spots.wgsl") + "// edited");
     let plan = here.ok(&format!("bench step {WORKLOAD} --kernels rdna --explain --dump shaders")).out;
     let count: usize = plan.lines().last().unwrap().split_once(" dispatches, ").unwrap().0.parse().unwrap();
     assert_eq!(std::fs::read_dir(here.path("shaders")).unwrap().count(), count + 1);
-    assert!(here.text("shaders/01-pick_sites.wgsl").contains("// Each kind walks through its own shuffle"));
+    assert!(here.text("shaders/01-pick_spots.wgsl").contains("// Each kind walks through its own shuffle"));
     assert!(plan.contains("tiles") && here.cached("verified").is_none());
 }
 
@@ -115,19 +113,23 @@ fn a_stored_tuning_is_used() {
     let here = Workspace::new();
     here.ok("tune --shape 8,16,16,1,4,5 --variants 2");
     let file = here.cached("tuning").unwrap();
-    let mut tuning: gvae::bench::Tuning = serde_json::from_slice(&here.read(&file)).unwrap();
-    assert!(tuning.variants.len() >= 3);
+    let mut tuning: serde_json::Value = serde_json::from_slice(&here.read(&file)).unwrap();
+    assert_eq!(tuning["variants"].as_object().unwrap().len(), 3);
 
-    let target = gvae::kernels::Target::of(&GPU);
-    let gemm = gvae::bench::Workload::new([1, 16, 4, 4, 8]).products(&target)[0];
-    let worst = *gemm.candidates(&target).last().unwrap();
-    tuning.variants.insert(gemm.tuning_key(target.precision), worst);
-    here.write(&file, serde_json::to_vec(&tuning).unwrap());
-    assert!(
-        here.ok(&format!("bench step {WORKLOAD} --explain --precision f32"))
-            .out
-            .contains(&format!("{}, {worst}", gemm.key()))
-    );
+    let explain = || here.ok(&format!("bench step {WORKLOAD} --explain --precision f32")).out;
+    let (variant, name) = match GPU.adapter().is_software() {
+        true => {
+            (serde_json::json!({ "form": "registers", "rows": 4, "columns": 16, "broadcast": false }), "registers 4x16")
+        }
+        false => {
+            (serde_json::json!({ "form": "tiles", "rows": 4, "columns": 4, "across": 16, "depth": 8 }), "tiles 64x64x8")
+        }
+    };
+    let product = "conv+pool 8x16x16x1>4 k5 s1 p2";
+    assert!(!explain().contains(&format!("{product}, {name}")));
+    tuning["variants"][format!("{product} f32")] = variant;
+    here.write(&file, tuning.to_string());
+    assert!(explain().contains(&format!("{product}, {name}")));
     here.write(&file, "{");
-    here.fails(&format!("bench step {WORKLOAD}"), 1, "delete it, or run `gvae tune`");
+    here.fails(&format!("bench step {WORKLOAD}"), 1, "delete the tuning, or run `gvae tune`");
 }

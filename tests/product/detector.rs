@@ -1,7 +1,7 @@
 //! Training, scoring and evaluating.
 
 use gvae::{
-    detector::{Detector, Folders, Options, Parts, Scorer, Signal},
+    detector::{Detector, Folders, Options, Parts},
     methods::Session,
     progress::Silent,
 };
@@ -18,19 +18,16 @@ fn whole_images_from_training_to_report() {
         trained.err.contains("21 for training, 0 for validation, 19 for calibration")
             && trained.err.contains("adapter: ")
     );
-    assert_eq!(trained.err.contains("software adapter"), GPU.adapter().capabilities.software);
+    assert_eq!(trained.err.contains("software adapter"), GPU.adapter().is_software());
     assert!(!here.path("m.checkpoint").exists());
     here.ok(&format!("{train} --out again"));
     here.ok(&format!("{train} --out other --seed 1"));
     assert!(here.read("m") == here.read("again") && here.read("m") != here.read("other"));
 
     let metrics = here.ok("eval m --normal new/good --abnormal new/bad --json --report r.html").json();
-    assert!(
-        metrics["auc"].as_f64() > Some(0.99)
-            && metrics["recall"] == 1.0
-            && metrics["false_alarm_rate"].as_f64() < Some(0.3),
-        "{metrics}"
-    );
+    assert!(metrics["auc"].as_f64() > Some(0.99) && metrics["recall"] == 1.0, "{metrics}");
+    let flagged = here.ok("score m new/good").rows().iter().filter(|row| row[3] == "true").count();
+    assert_eq!(metrics["false_alarm_rate"], flagged as f64 / 20.0);
     assert!(here.text("r.html").matches("<svg").count() >= 6 && !here.text("r.html").contains("src=\"http"));
 
     let (all, alone) = (here.ok("score m new"), here.ok("score m new/good/207.png"));
@@ -45,6 +42,20 @@ fn whole_images_from_training_to_report() {
 }
 
 #[test]
+fn false_alarms_come_at_about_the_promised_rate() {
+    let here = Workspace::with_parts(32);
+    for seed in 1000..2460 {
+        let folder = if seed < 1460 { "good" } else { "fresh" };
+        part(32, 32, seed, false).save(here.file(format!("{folder}/{seed}.png"))).unwrap();
+    }
+    let trained = here.ok(&format!("train --normal good --steps 40 {TINY} --false-alarm-rate 0.1 --out m"));
+    assert!(trained.err.contains("99 for calibration"), "{}", trained.err);
+    // From 99 calibration images the rate is Beta(10, 90), which is within these bounds 99 times in 100.
+    let rate = here.ok("eval m --normal fresh --abnormal bad --json").json()["false_alarm_rate"].as_f64().unwrap();
+    assert!((0.035..0.195).contains(&rate), "{rate}");
+}
+
+#[test]
 fn the_papers_method_chooses_eta_and_its_threshold_on_validation_data() {
     let here = Workspace::with_parts(32);
     (40..110).for_each(|seed| part(32, 32, 1000 + seed, false).save(here.file(format!("good/{seed}.png"))).unwrap());
@@ -54,7 +65,8 @@ fn the_papers_method_chooses_eta_and_its_threshold_on_validation_data() {
     assert!(
         about["training"]["eta"].is_number()
             && about["training"]["abnormal"][1] == 11
-            && about["design"]["signals"] == serde_json::json!(["latent"])
+            && about["combination"]["terms"].as_array().unwrap().len() == 1
+            && about["combination"]["terms"][0]["signal"] == "latent"
     );
     assert_eq!(here.ok("info m").out.matches("last stage, η").count(), 1);
     let (scores, means) = (here.ok("score m new/bad").column(1), here.ok("embed m new/bad").rows());
@@ -144,8 +156,8 @@ fn polluting_images_are_not_learned_as_good() {
         let detector = Detector::train(&mut session, &folders("good", vec![]), &options).unwrap();
         detector.evaluate(&session, &folders("new/good", vec![here.path("turned")])).unwrap().metrics.signals
     });
-    assert!(guarded[&Signal::Layout] == 1.0 && guarded[&Signal::Rotation] == 1.0, "{guarded:?}");
-    assert!(unguarded[&Signal::Layout] < 1.0, "{unguarded:?}");
+    assert!(guarded["layout"] == 1.0 && guarded["rotation"] == 1.0, "{guarded:?}");
+    assert!(unguarded["layout"] < 1.0, "{unguarded:?}");
 }
 
 #[test]
@@ -158,7 +170,7 @@ fn rotation_is_left_out_where_it_cannot_be_learned() {
             .unwrap();
     }
     here.ok(&format!("train --normal noise --steps 100 {TINY} --out m"));
-    let signals = here.ok("info m --json").json()["design"]["signals"].to_string();
+    let signals = here.ok("info m --json").json()["combination"]["terms"].to_string();
     assert!(signals.contains("layout") && !signals.contains("rotation"), "{signals}");
 }
 
@@ -180,28 +192,6 @@ fn twelve_bits_in_a_sixteen_bit_file_train_as_well_as_eight() {
 }
 
 #[test]
-fn a_collection_over_the_devices_budget_streams_and_scores_the_same_after_loading() {
-    let here = Workspace::with_parts(32);
-    let mut session = Session { image_budget: 10_000, ..Session::new(&GPU, &Silent) };
-    let options = Options { width: Some(4), latent: Some(4), batch: Some(16), steps: Some(80), ..Options::default() };
-    let folders = |folder: &str| Folders {
-        normal: vec![here.path(folder).join("good")],
-        abnormal: vec![here.path(folder).join("bad")],
-        masks: None,
-    };
-    let detector = Detector::train(&mut session, &folders(""), &options).unwrap();
-    assert!(detector.evaluate(&session, &folders("new")).unwrap().metrics.auc > 0.99);
-    assert_ne!(detector, Detector::train(&mut Session::new(&GPU, &Silent), &folders(""), &options).unwrap());
-
-    detector.save(&here.path("m")).unwrap();
-    let loaded = Detector::load(&here.path("m")).unwrap();
-    let image = [detector.description.design.preprocessing.read(&here.path("new/bad/300.png")).unwrap()];
-    let [before, after] =
-        [&detector, &loaded].map(|detector| Scorer::new(&session, detector).unwrap().assess(&image).unwrap());
-    assert!(loaded == detector && before == after);
-}
-
-#[test]
 fn few_images_train_and_say_what_rate_they_can_promise() {
     let here = Workspace::with_parts(32);
     let trained = here.ok(&format!("train --normal new/bad --steps 10 {TINY} --false-alarm-rate 0.01 --out m"));
@@ -214,7 +204,7 @@ fn few_images_train_and_say_what_rate_they_can_promise() {
 }
 
 #[test]
-fn unsound_training_is_an_error_or_a_sound_model() {
+fn odd_data_trains_and_a_wild_rate_is_an_error() {
     let here = Workspace::with_parts(32);
     for index in 0..12 {
         GrayImage::from_pixel(32, 32, Luma([20 * index])).save(here.file(format!("constant/{index}.png"))).unwrap();
@@ -224,39 +214,17 @@ fn unsound_training_is_an_error_or_a_sound_model() {
         nearly.save(here.file(format!("nearly/{index}.png"))).unwrap();
     }
     here.fails("train --normal identical --out m", 1, "11 images are copies");
-    for (name, arguments) in [
-        ("a", "--normal constant"),
-        ("b", "--normal good --learning-rate 0.2"),
-        ("c", "--normal nearly --size 32"),
-        ("d", "--normal good --learning-rate 0.99"),
-    ] {
-        let run = here.run(&format!("train {arguments} --steps 40 {TINY} --out {name}"));
-        match run.code {
-            0 => {
-                assert!(here.ok(&format!("score {name} new constant")).column(1).iter().all(|score| score.is_finite()))
-            }
-            _ => assert!(run.err.contains("diverged or collapsed") && !here.path(name).exists(), "{}", run.err),
-        }
+    for arguments in ["--normal constant", "--normal nearly --size 32", "--normal good --learning-rate 0.2"] {
+        here.ok(&format!("train {arguments} --steps 40 {TINY} --out m"));
+        assert!(here.ok("score m new constant").column(1).iter().all(|score| score.is_finite()), "{arguments}");
     }
+    here.fails(
+        &format!("train --normal good --learning-rate 0.99 --steps 40 {TINY} --out wild"),
+        1,
+        "diverged or collapsed",
+    );
+    assert!(!here.path("wild").exists());
     here.fails("train --normal good --mode whole --size 1024 --width 256 --batch 1024 --out m", 1, "too large");
-}
-
-#[test]
-fn a_run_whose_steps_are_not_finite_ends_with_an_error() {
-    use gvae::{
-        data::ImageStore,
-        methods::{Learner, Phase, Spot},
-        nn::{Array, Feed, Init, Network},
-    };
-    let store = ImageStore::of_vectors(&Array::matrix(vec![1e30; 16], 4)).unwrap();
-    let loss = |network: &mut Network, feed: Feed, _| {
-        let y = network.dense_layer("layer", feed.windows, 4, Init::FanIn);
-        let squares = network.square(y);
-        network.mean(squares)
-    };
-    let mut learners = [Learner { inliers: Spot::middles(&store, &[0, 1, 2, 3]), ..Learner::default() }];
-    Session::new(&GPU, &Silent).train(&store, &Phase::new("overflow", &(), &loss, 1, 20), &mut learners).unwrap();
-    assert!(learners[0].sound().unwrap_err().to_string().contains("20 of 20 steps were not finite"));
 }
 
 #[test]

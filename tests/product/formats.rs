@@ -2,7 +2,7 @@
 
 use std::{fs::File, io::Cursor};
 
-use gvae::data::decode;
+use gvae::data::Image;
 use image::{DynamicImage, ImageEncoder, ImageFormat, codecs::png::PngEncoder};
 use tiff::{
     encoder::{TiffEncoder, colortype},
@@ -72,11 +72,11 @@ fn every_lossless_way_to_save_an_image_gives_the_same_pixels() {
     names.extend(["cmyk.tif", "float.tif", "palette.tif", "turned.png"].map(String::from));
     assert!(names.len() >= 20 && gvae::data::find_images(&here.path("")).unwrap().len() == names.len());
     for name in names {
-        let decoded = decode(&here.path(&name)).unwrap();
-        let within = u8::from(name == "cmyk.tif");
+        let decoded = Image::open(&here.path(&name)).unwrap();
+        let within = if name == "cmyk.tif" { 1.01 } else { 0.01 };
         assert!(
-            (decoded.size(), decoded.channels) == ([17, 31], 1)
-                && decoded.bytes.iter().zip(grey.iter()).all(|(a, b)| a.abs_diff(*b) <= within),
+            (decoded.size(), decoded.channels()) == ([17, 31], 1)
+                && decoded.values().zip(grey.iter()).all(|(a, &b)| (255.0 * a - f32::from(b)).abs() <= within),
             "{name}"
         );
     }
@@ -89,9 +89,10 @@ fn what_lies_under_transparency_does_not_count() {
         image::RgbaImage::from_fn(4, 4, |x, _| image::Rgba(if x < 2 { hidden } else { [10, 20, 30, 255] }))
             .save(here.path("x.png"))
             .unwrap();
-        decode(&here.path("x.png")).unwrap()
+        Image::open(&here.path("x.png")).unwrap()
     });
-    assert!(a == b && a.bytes[..3] == [255; 3] && a.bytes[9..12] == [10, 20, 30]);
+    let levels = Vec::from_iter(a.values().map(|value| (255.0 * value).round() as u8));
+    assert!(a == b && levels[..3] == [255; 3] && levels[9..12] == [10, 20, 30]);
 }
 
 fn with_broken_files() -> Workspace {
@@ -139,7 +140,11 @@ fn bad_folders_and_bad_models_are_clear_errors() {
     here.fails("train --normal good --out good", 1, "it is a folder");
     here.fails("train --normal good --out m --false-alarm-rate 5", 2, "between 0 and 1");
     here.fails("train --normal good --out m --adapter nonesuch", 1, "no adapter matches");
-    here.fails("train --normal good --out m --features good/0.png", 1, "cannot load ResNet-18");
+    here.fails(
+        "train --normal good --out m --features good/0.png",
+        1,
+        "cannot load a pretrained network from good/0.png",
+    );
     image::open(here.path("good/7.png")).unwrap().save(here.path("bad/copy.bmp")).unwrap();
     assert!(
         here.fails("train --normal good --abnormal bad --out m", 1, "both the normal and the abnormal")

@@ -7,9 +7,10 @@ use std::{
 };
 
 use gvae::{
+    Error, ErrorKind,
     detector::{Detector, Folders, Options},
     gpu::Gpu,
-    methods::{Checkpoint, Session},
+    methods::Session,
     progress::Progress,
 };
 use rand::RngExt;
@@ -27,12 +28,12 @@ struct Saboteur<F> {
     act: F,
 }
 
-impl<F: Fn() -> anyhow::Result<()>> Progress for Saboteur<F> {
+impl<F: Fn() -> gvae::Result<()>> Progress for Saboteur<F> {
     fn begin(&self, label: &str, _: usize) {
         self.armed.set(label.starts_with(self.phase));
     }
 
-    fn advance(&self, _: usize) -> anyhow::Result<()> {
+    fn advance(&self, _: usize) -> gvae::Result<()> {
         if self.armed.get() { (self.act)() } else { Ok(()) }
     }
 }
@@ -45,25 +46,20 @@ fn resuming_after_a_stop_or_a_lost_device_gives_the_same_bits() {
     for (phase, lose_device) in [("stage 1", false), ("last stage", false), ("rotation", true)] {
         let gpu = Gpu::new().unwrap();
         let act = || {
-            anyhow::ensure!(lose_device, "stopped");
+            if !lose_device {
+                return Err(Error::new(ErrorKind::Interrupted, "stopped"));
+            }
             gpu.destroy();
             Ok(())
         };
         let saboteur = Saboteur { phase, armed: Cell::new(false), act };
-        let mut session = Session {
-            checkpoint: Some(Checkpoint::beside(&here.path("m"), false, &saboteur).unwrap()),
-            ..Session::new(&gpu, &saboteur)
-        };
+        let mut session = Session::new(&gpu, &saboteur);
+        session.checkpoint_beside(&here.path("m"), false).unwrap();
         let options =
             Options { width: Some(4), latent: Some(4), batch: Some(16), steps: Some(40), ..Options::default() };
-        assert!(
-            Detector::train(
-                &mut session,
-                &Folders { normal: vec![here.path("good")], abnormal: vec![here.path("bad")], masks: None },
-                &options
-            )
-            .is_err()
-        );
+        let folders = Folders { normal: vec![here.path("good")], abnormal: vec![here.path("bad")], masks: None };
+        let error = Detector::train(&mut session, &folders, &options).unwrap_err();
+        assert_eq!(error.kind(), if lose_device { ErrorKind::DeviceLost } else { ErrorKind::Interrupted }, "{error}");
         here.fails(&format!("{train} --out m --resume --seed 1"), 1, "other images or settings");
         assert!(here.ok(&format!("{train} --out m --resume")).err.contains("continuing from"));
         assert!(here.read("m") == here.read("unbroken"), "{phase}");
@@ -88,17 +84,6 @@ fn ctrl_c_leaves_the_old_model_alone() {
     here.ok(&format!("{train} --resume"));
     here.ok(&format!("{train}2"));
     assert!(here.read("m") == here.read("m2"));
-}
-
-#[test]
-fn a_write_that_fails_halfway_leaves_the_old_file_and_no_other() {
-    let here = Workspace::new();
-    here.write("m", "old");
-    let written = gvae::files::replace_with(&here.path("m"), |file| {
-        file.write_all(&[0; 100_000])?;
-        Err(std::io::Error::from(std::io::ErrorKind::StorageFull).into())
-    });
-    assert!(written.is_err() && here.read("m") == b"old" && std::fs::read_dir(here.path("")).unwrap().count() == 1);
 }
 
 #[cfg(target_os = "linux")]

@@ -1,4 +1,4 @@
-//! The product as its users meet it: through the command line, on files.
+//! The product as its users meet it: through the command line and the public API.
 
 mod commands;
 mod concepts;
@@ -8,7 +8,10 @@ mod experiment;
 mod fixtures;
 mod formats;
 mod interruptions;
+mod library;
 #[path = "../oracles/mod.rs"]
 mod oracles;
 mod peers;
+#[path = "../support/mod.rs"]
+mod samples;
 mod support;

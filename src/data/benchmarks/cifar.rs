@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use crate::error::{Context, Result, ensure, error};
 
 use super::{Collector, Dataset, Part, SIDE, locate};
 use crate::{data::Image, nn::Depth};
@@ -15,13 +15,14 @@ const RECORD: usize = 1 + 3 * PLANE;
 pub fn parse(bytes: &[u8]) -> Result<Vec<(Image, &'static str)>> {
     ensure!(
         !bytes.is_empty() && bytes.len().is_multiple_of(RECORD),
+        Data,
         "it is truncated: {} bytes are not whole records of {RECORD}",
         bytes.len()
     );
     let record = |(index, record): (usize, &[u8])| {
         let class = CLASSES
             .get(usize::from(record[0]))
-            .with_context(|| format!("record {index} has label {}, and the last is 9", record[0]))?;
+            .ok_or_else(|| error!(Data, "record {index} has label {}, and the last is 9", record[0]))?;
         let samples: Vec<u8> = (0..3 * PLANE).map(|sample| record[1 + sample % 3 * PLANE + sample / 3]).collect();
         Ok((Image::new([SIDE, SIDE, 3], Depth::U8, &samples), *class))
     };
@@ -32,7 +33,7 @@ pub(super) fn load(folder: &Path) -> Result<Dataset> {
     let mut collector = Collector::new(SIDE, 3, Depth::U8);
     let training = (1..=5).map(|batch| (format!("data_batch_{batch}.bin"), Part::Train));
     for (name, part) in training.chain([(String::from("test_batch.bin"), Part::Test)]) {
-        let bytes = std::fs::read(locate(folder, &[&name]).with_context(|| format!("there is no {name}"))?)?;
+        let bytes = std::fs::read(locate(folder, &[&name]).ok_or_else(|| error!(Data, "there is no {name}"))?)?;
         parse(&bytes)
             .context(name)?
             .into_iter()

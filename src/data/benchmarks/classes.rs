@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use crate::error::{Result, ensure};
 
 use super::{Collector, Dataset, Part, SIDE, subfolders};
 use crate::{
@@ -21,7 +21,7 @@ pub(super) fn load(folder: &Path, side: usize, progress: &dyn Progress) -> Resul
     let (mut paths, mut labels) = (Vec::new(), Vec::new());
     for (root, part) in parts {
         let classes = subfolders(&root)?;
-        ensure!(classes.len() >= 2, "{} needs a folder for each class, and at least two", root.display());
+        ensure!(classes.len() >= 2, Data, "{} needs a folder for each class, and at least two", root.display());
         for (class, folder) in classes {
             paths.extend(find_images(&folder)?);
             labels.resize(paths.len(), (class, part));
@@ -31,7 +31,7 @@ pub(super) fn load(folder: &Path, side: usize, progress: &dyn Progress) -> Resul
     let side = side.min(survey.typical_size().into_iter().fold(SIDE, usize::max));
     let (preprocessing, originals) = (Preprocessing::new(&survey, Resize::Square(side)), survey.originals());
     let mut collector =
-        Collector::new(side, survey.channels, preprocessing.white.map_or(Depth::U8, |_| preprocessing.depth()));
+        Collector::new(side, survey.channels(), preprocessing.white.map_or(Depth::U8, |_| preprocessing.depth()));
     progress.begin("reading images", paths.len());
     each_in_order(
         &paths,

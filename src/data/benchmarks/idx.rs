@@ -2,7 +2,7 @@
 
 use std::{fs::File, io::Read, path::Path};
 
-use anyhow::{Context, Result, ensure};
+use crate::error::{Context, Result, ensure, error};
 use flate2::read::GzDecoder;
 use rayon::prelude::*;
 
@@ -18,17 +18,18 @@ pub fn parse<const RANK: usize>(mut reader: impl Read) -> Result<([usize; RANK],
         let mut bytes = [0; 4];
         reader.read_exact(&mut bytes).context("it ends inside its header").map(|()| bytes)
     };
-    ensure!(word()? == [0, 0, UNSIGNED_BYTES, RANK as u8], "it is not an IDX file of bytes in {RANK} dimensions");
+    ensure!(word()? == [0, 0, UNSIGNED_BYTES, RANK as u8], Data, "it is not an IDX file of bytes in {RANK} dimensions");
     let mut dims = [0; RANK];
     for dim in &mut dims {
         *dim = u32::from_be_bytes(word()?) as usize;
     }
     let len = dims.iter().fold(1_usize, |len, &dim| len.saturating_mul(dim));
-    ensure!((1..=MOST_BYTES).contains(&len), "its header claims {dims:?} bytes, and the limit is 1 GiB");
+    ensure!((1..=MOST_BYTES).contains(&len), Data, "its header claims {dims:?} bytes, and the limit is 1 GiB");
     let mut bytes = Vec::new();
     reader.take(len as u64 + 1).read_to_end(&mut bytes).context("it is truncated or damaged")?;
     ensure!(
         bytes.len() == len,
+        Data,
         "its header claims {dims:?} bytes, and it holds {}",
         if bytes.len() < len { "fewer" } else { "more" }
     );
@@ -39,7 +40,7 @@ pub fn parse<const RANK: usize>(mut reader: impl Read) -> Result<([usize; RANK],
 pub fn labelled(images: impl Read, labels: impl Read) -> Result<impl Iterator<Item = (Image, u8)>> {
     let ([count, height, width], pixels) = parse(images).context("in the images")?;
     let ([labelled], labels) = parse(labels).context("in the labels")?;
-    ensure!(count == labelled, "there are {count} images and {labelled} labels");
+    ensure!(count == labelled, Data, "there are {count} images and {labelled} labels");
     let image = move |index: usize| {
         Image::new([height, width, 1], Depth::U8, &pixels[index * height * width..][..height * width])
     };
@@ -48,7 +49,7 @@ pub fn labelled(images: impl Read, labels: impl Read) -> Result<impl Iterator<It
 
 fn open(folder: &Path, name: &str) -> Result<Box<dyn Read>> {
     let path = locate(folder, &[name, &format!("{name}.gz"), &name.replace("-idx", ".idx")])
-        .with_context(|| format!("there is no {name} or {name}.gz"))?;
+        .ok_or_else(|| error!(Data, "there is no {name} or {name}.gz"))?;
     let file = File::open(&path)?;
     Ok(if path.extension().is_some_and(|extension| extension == "gz") {
         Box::new(GzDecoder::new(file))

@@ -2,12 +2,13 @@
 
 use std::path::{Component, Path};
 
-use anyhow::{Context, Result, ensure};
+use crate::error::{Context, Result, ensure, error};
+use crate::error::{ErrorKind, WithKind};
 use serde::Deserialize;
 
 use super::{Collector, Dataset, Part, locate};
 use crate::{
-    data::{Image, decode, each_in_order},
+    data::{Image, each_in_order},
     nn::Depth,
     progress::Progress,
 };
@@ -58,13 +59,14 @@ impl Cell {
 
 /// The smears of an annotation file.
 pub fn parse(json: &[u8]) -> Result<Vec<Smear>> {
-    let smears: Vec<Smear> = serde_json::from_slice(json)?;
+    let smears: Vec<Smear> = serde_json::from_slice(json).with_kind(ErrorKind::Data)?;
     for Smear { image: Picture { pathname }, objects } in &smears {
         let inside =
             Path::new(pathname.trim_start_matches('/')).components().all(|part| matches!(part, Component::Normal(_)));
-        ensure!(inside, "the image {pathname:?} is outside the data set's folder");
+        ensure!(inside, Data, "the image {pathname:?} is outside the data set's folder");
         ensure!(
             objects.iter().flat_map(Cell::spans).all(|[first, last]| first <= last),
+            Data,
             "a box in {pathname:?} ends before it starts"
         );
     }
@@ -74,14 +76,15 @@ pub fn parse(json: &[u8]) -> Result<Vec<Smear>> {
 impl Smear {
     /// The patch of each abnormal cell, and of every `nth` healthy one that abnormal cells do not half cover.
     fn patches(&self, root: &Path, nth: usize) -> Result<Vec<(&str, Image)>> {
-        let image = decode(&root.join(self.image.pathname.trim_start_matches('/')))?;
-        ensure!(image.height.min(image.width) >= PATCH, "{} is smaller than a patch", self.image.pathname);
+        let image = Image::open(&root.join(self.image.pathname.trim_start_matches('/')))?;
+        ensure!(image.height.min(image.width) >= PATCH, Data, "{} is smaller than a patch", self.image.pathname);
         let (healthy, abnormal): (Vec<&Cell>, Vec<&Cell>) =
             self.objects.iter().partition(|cell| cell.category == HEALTHY);
         let mut patches = Vec::new();
         for cell in healthy.iter().step_by(nth).chain(&abnormal) {
             ensure!(
                 (0..2).all(|axis| cell.spans()[axis][0] < image.size()[axis]),
+                Data,
                 "a box lies outside {}",
                 self.image.pathname
             );
@@ -105,7 +108,7 @@ impl Smear {
 }
 
 pub(super) fn load(folder: &Path, side: usize, progress: &dyn Progress) -> Result<Dataset> {
-    let first = locate(folder, &["training.json"]).context("there is no training.json")?;
+    let first = locate(folder, &["training.json"]).ok_or_else(|| error!(Data, "there is no training.json"))?;
     let (root, mut smears) = (first.parent().unwrap_or(folder), Vec::new());
     // The published test smears lack most of the types, so the two files are pooled and split anew, by smear.
     for name in ["training.json", "test.json"] {

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use crate::error::{Context, Result};
 use serde::Deserialize;
 
 use super::Name;
@@ -62,7 +62,7 @@ fn unpack(archive: &Path, folder: &Path) -> Result<()> {
     } else if name.ends_with(".tar.xz") {
         tar::Archive::new(lzma_rust2::XzReader::new(file, true)).unpack(&staging)?;
     } else if name.ends_with(".zip") {
-        zip::ZipArchive::new(file)?.extract(&staging)?;
+        zip::ZipArchive::new(file).and_then(|mut zip| zip.extract(&staging)).map_err(std::io::Error::from)?;
     }
     for entry in fs::read_dir(&staging)? {
         let entry = entry?;

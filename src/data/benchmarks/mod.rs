@@ -1,9 +1,9 @@
 //! The data sets of the ss-gVAE paper, as one-class problems.
 
-pub mod cifar;
+pub(crate) mod cifar;
 mod classes;
-pub mod idx;
-pub mod malaria;
+pub(crate) mod idx;
+pub(crate) mod malaria;
 mod manifest;
 mod mvtec;
 pub mod sample;
@@ -14,15 +14,18 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
-pub use manifest::{Archive, Manifest, Published};
+use crate::error::ensure;
+use crate::error::{Context, Result, bail, error};
+#[cfg(test)]
+pub(crate) use manifest::Archive;
+pub(crate) use manifest::Manifest;
 use serde::{Deserialize, Serialize};
 
 use super::{Image, ImageStore};
 use crate::{nn::Depth, progress::Progress};
 
 /// The side that the paper brings every image to.
-pub const SIDE: usize = 32;
+pub(crate) const SIDE: usize = 32;
 
 /// A data set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,7 +71,7 @@ pub struct Item {
     /// Its index in the store.
     pub image: usize,
     /// Patches of one photograph have one source, and stay on one side of every split.
-    pub source: usize,
+    pub(crate) source: usize,
     /// Its publisher's split.
     pub part: Part,
 }
@@ -83,7 +86,7 @@ pub struct Problem {
     /// The images of each type of anomaly.
     pub anomalies: Vec<Vec<Item>>,
     /// How many of the types are labelled for training.
-    pub known: usize,
+    pub(crate) known: usize,
 }
 
 /// Images, and the problems that they make up.
@@ -121,7 +124,7 @@ impl Collector {
 
     /// The classes so far as one problem, with `known` of the types labelled.
     fn take_problem(&mut self, name: &str, normal: &str, known: impl FnOnce(usize) -> usize) -> Result<Problem> {
-        let normal = self.classes.remove(normal).with_context(|| format!("{name} has no normal images"))?;
+        let normal = self.classes.remove(normal).ok_or_else(|| error!(Data, "{name} has no normal images"))?;
         let anomalies: Vec<_> = std::mem::take(&mut self.classes).into_values().collect();
         Ok(Problem { name: name.to_owned(), normal, known: known(anomalies.len()), anomalies })
     }
@@ -157,13 +160,14 @@ fn subfolders(folder: &Path) -> Result<BTreeMap<String, PathBuf>> {
 impl Dataset {
     /// Reads a data set from `folder`, or from the cache. Large images are shrunk to `side`.
     pub fn load(name: Name, folder: Option<&Path>, side: usize, progress: &dyn Progress) -> Result<Self> {
+        ensure!((1..=1024).contains(&side), Usage, "the side must be from 1 to 1024");
         let cached = Manifest::of(name).filter(|_| folder.is_none()).map(|_| Manifest::folder(name)).transpose()?;
         let folder = match (name, folder.or(cached.as_deref().filter(|cached| cached.exists()))) {
             (Name::Synthetic, _) => return synthetic::load(),
             (_, Some(folder)) => folder,
-            (Name::Folder, None) => bail!("name the folder of class folders with --data"),
+            (Name::Folder, None) => bail!(Data, "name the folder of class folders with --data"),
             (_, None) => {
-                bail!("{name} is not in the cache; run `gvae data fetch {name}`, or name its folder with --data")
+                bail!(Data, "{name} is not in the cache; run `gvae data fetch {name}`, or name its folder with --data")
             }
         };
         let loaded = match name {
@@ -177,7 +181,7 @@ impl Dataset {
     }
 
     /// Keeps at most `most` images of each class for training, and a quarter as many for testing, spread evenly over it.
-    pub fn limited(self, most: usize) -> Result<Self> {
+    pub(crate) fn limited(self, most: usize) -> Result<Self> {
         let (mut store, mut kept) = (ImageStore::new(self.store.channels, self.store.depth), BTreeMap::new());
         let mut problems = self.problems;
         for class in problems.iter_mut().flat_map(|problem| problem.anomalies.iter_mut().chain([&mut problem.normal])) {

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use crate::error::{Result, ensure, error};
 
 use super::{Collector, Dataset, Part, subfolders};
 use crate::{
-    data::{Image, decode, each_in_order, find_images, find_mask},
+    data::{Image, each_in_order, find_images, find_mask},
     nn::Depth,
     progress::Progress,
     reference::indices,
@@ -18,14 +18,14 @@ const GOOD: &str = "good";
 
 /// A sparse grid of a good image's patches, or those of a bad one that its mask covers half of.
 fn patches(path: &Path, good: bool) -> Result<Vec<Image>> {
-    let image = decode(path)?;
-    ensure!(image.height.min(image.width) >= PATCH, "{} is smaller than a patch", path.display());
+    let image = Image::open(path)?;
+    ensure!(image.height.min(image.width) >= PATCH, Data, "{} is smaller than a patch", path.display());
     let stride = if good { 3 * PATCH } else { PATCH / 2 };
     let mut corners: Vec<_> =
         indices(image.size().map(|side| (side - PATCH) / stride + 1)).map(|at| at.map(|at| at * stride)).collect();
     if !good {
-        let mask = decode(&find_mask(path, None).with_context(|| format!("{} has no mask", path.display()))?)?;
-        ensure!(mask.size() == image.size(), "the mask of {} has another size", path.display());
+        let mask = Image::open(&find_mask(path, None).ok_or_else(|| error!(Data, "{} has no mask", path.display()))?)?;
+        ensure!(mask.size() == image.size(), Data, "the mask of {} has another size", path.display());
         corners.retain(|&corner| {
             2 * mask.crop(corner, PATCH).levels().filter(|&level| level > 0.0).count() >= PATCH * PATCH * mask.channels
         });
@@ -42,7 +42,7 @@ pub(super) fn load(folder: &Path, side: usize, progress: &dyn Progress) -> Resul
             .filter(|_| folder.join("train").is_dir()),
     );
     categories.retain(|_, category| category.join("train").join(GOOD).is_dir());
-    ensure!(!categories.is_empty(), "no folder there has train/good");
+    ensure!(!categories.is_empty(), Data, "no folder there has train/good");
     let (mut collector, mut problems) = (Collector::new(side, 3, Depth::U8), Vec::new());
     for (name, category) in categories {
         let mut files: Vec<(PathBuf, String, Part)> = find_images(&category.join("train"))?
@@ -58,7 +58,7 @@ pub(super) fn load(folder: &Path, side: usize, progress: &dyn Progress) -> Resul
             );
         }
         let read = |(path, kind, _): &(PathBuf, String, Part)| {
-            if TEXTURES.contains(&name.as_str()) { patches(path, kind == GOOD) } else { Ok(vec![decode(path)?]) }
+            if TEXTURES.contains(&name.as_str()) { patches(path, kind == GOOD) } else { Ok(vec![Image::open(path)?]) }
         };
         progress.begin(&format!("reading {name}"), files.len());
         each_in_order(&files, read, |index, images| {

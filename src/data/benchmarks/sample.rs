@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use crate::error::{Context, Result};
 use flate2::read::GzDecoder;
 
 use super::idx;
@@ -34,7 +34,11 @@ pub fn unpack(folder: &Path) -> Result<[[PathBuf; 2]; 2]> {
         for (index, (image, label)) in idx::labelled(GzDecoder::new(images), GzDecoder::new(labels))?.enumerate() {
             let path =
                 folders[usize::from(label != NORMAL)].join(format!("{}-{index:04}.png", CLASSES[usize::from(label)]));
-            image.to_display().save(&path).with_context(|| format!("cannot write {}", path.display()))?;
+            image
+                .to_display()
+                .save(&path)
+                .map_err(std::io::Error::other)
+                .with_context(|| format!("cannot write {}", path.display()))?;
         }
     }
     Ok(folders)

@@ -1,6 +1,6 @@
 //! The synthetic set of the paper's §4.4: Gaussian noise whose scale tells the classes apart.
 
-use anyhow::Result;
+use crate::error::Result;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 

@@ -36,9 +36,9 @@ pub(super) struct Division {
 impl Division {
     /// The cheapest division of a product with this variant.
     pub fn new(gemm: &Gemm, target: &Target, variant: Variant) -> Self {
-        let ([m, n, k], [tile_m, tile_n, depth]) = (gemm.sizes(), variant.tile());
+        let ([m, n, k], [tile_m, tile_n, _]) = (gemm.sizes(), variant.tile());
         let tiles = [m.div_ceil(tile_m), n.div_ceil(tile_n)];
-        let mut whole = Self { variant, tiles, turns: 1, splits: 1, grids: None, steps: k as f64 };
+        let whole = Self { variant, tiles, turns: 1, splits: 1, grids: None, steps: k as f64 };
         if gemm.product == Product::Nearest {
             let side_by_side = (2 * target.busy_groups()).div_ceil(tiles[0]);
             let turns = tiles[1].div_ceil(side_by_side).min(4 * LONGEST_SUM / k.max(SHORTEST_SUM)).max(1);
@@ -47,18 +47,40 @@ impl Division {
 
         let stretches = gemm.product == Product::WeightGradient && target.capabilities.software;
         let fewest = k.div_ceil(LONGEST_SUM).max(if stretches { k.div_ceil(CPU_STRETCH).min(256) } else { 1 });
-        let mut most = if gemm.product == Product::Pooled { 1 } else { (k / SHORTEST_SUM).min(target.busy_groups()) };
-        if let Some(grids) = Grids::of(gemm, depth).filter(|_| target.fuse && target.skip_padding != Use::Never) {
-            let steps = |tile: usize| grids.steps(gemm, [tile * tile_m, ((tile + 1) * tile_m).min(m) - 1]);
-            let mean = (0..tiles[0]).map(steps).sum::<usize>() as f64 / tiles[0] as f64;
-            // No split may be empty.
-            let shortest = (0..tiles[0]).map(steps).min().unwrap_or(k) / depth;
-            if shortest >= fewest && (mean <= WORTH_SKIPPING * k as f64 || target.skip_padding == Use::Always) {
-                (whole.grids, whole.steps, most) = (Some(grids), mean, most.min(shortest));
+        let most = if gemm.product == Product::Pooled { 1 } else { (k / SHORTEST_SUM).min(target.busy_groups()) };
+        let options =
+            |division: Self, most: usize| (fewest..=most.max(fewest)).map(move |splits| Self { splits, ..division });
+        let options: Vec<Self> = match whole.skipping_padding(gemm, target).filter(|&(_, shortest)| shortest >= fewest)
+        {
+            // Where a split of what is not skipped begins depends on a row's neighbours.
+            Some((skipping, _)) if target.in_batch_of.is_some() => {
+                options(whole, most).chain((fewest == 1).then_some(skipping)).collect()
             }
+            // No split may be empty.
+            Some((skipping, shortest)) => options(skipping, most.min(shortest)).collect(),
+            None => options(whole, most).collect(),
+        };
+        options.into_iter().min_by(|a, b| a.cost(gemm, target).total_cmp(&b.cost(gemm, target))).unwrap_or(whole)
+    }
+
+    /// The same with its pixels ordered across the batch, if that saves enough, and the slices of its shortest sum.
+    fn skipping_padding(self, gemm: &Gemm, target: &Target) -> Option<(Self, usize)> {
+        let ([m, _, k], [tile_m, _, depth]) = (gemm.sizes(), self.variant.tile());
+        if !target.fuse || target.skip_padding == Use::Never {
+            return None;
         }
-        let options = (fewest..=most.max(fewest)).map(|splits| Self { splits, ..whole });
-        options.min_by(|a, b| a.cost(gemm, target).total_cmp(&b.cost(gemm, target))).unwrap_or(whole)
+        let grids = Grids::of(gemm, depth)?;
+        let of_tile = |tile: usize| grids.steps(gemm, [tile * tile_m, ((tile + 1) * tile_m).min(m) - 1]);
+        let steps: Vec<usize> = (0..self.tiles[0]).map(of_tile).collect();
+        let mean = steps.iter().sum::<usize>() as f64 / steps.len() as f64;
+        let pays = mean <= WORTH_SKIPPING * k as f64 || target.skip_padding == Use::Always;
+        pays.then_some((Self { grids: Some(grids), steps: mean, ..self }, steps.iter().min()? / depth))
+    }
+
+    /// The division of the same product in a smaller batch that makes each sum in the same order.
+    pub fn for_fewer_rows(self, gemm: &Gemm, target: &Target) -> Self {
+        let own = Self::new(gemm, target, self.variant);
+        Self { splits: self.splits, grids: None, steps: gemm.sizes()[2] as f64, ..own }
     }
 
     pub fn groups(&self, gemm: &Gemm) -> usize {

@@ -5,59 +5,25 @@ mod padding;
 mod variant;
 
 use division::{Division, LONGEST_SUM};
-use minijinja::value::Serde;
-use serde::{Deserialize, Serialize};
+use minijinja::{Value, value::Serde};
 pub use variant::Variant;
 
-use super::{Precision, Shader, Target, reduce::TALLY_FLOATS, shader, template::Host};
+use super::{Host, Kernel, Precision, Target, reduce::TALLY_FLOATS};
 use crate::{
+    error::Result,
     gpu::Family,
-    reference::conv::{Conv, flip_filter},
+    reference::{
+        conv::Conv,
+        product::{Gemm, Product},
+    },
+    shader::shader,
 };
 
 /// The tile of a search on a CPU whose rows stay with their threads, and the longest rows for it: they then fill a first-level cache.
 const RESIDENT: Variant = Variant::Registers { rows: 8, columns: 16, broadcast: false };
 const LONGEST_RESIDENT: usize = 128;
 
-/// What a product computes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Product {
-    /// A convolution.
-    Forward,
-    /// A convolution whose results are max-pooled 2 x 2 before they are stored.
-    Pooled,
-    /// A convolution with the flipped filter, read where it lies. Its [`Conv`] is the [reversed](Conv::reversed) one.
-    DataGradient,
-    /// The gradient of a convolution's filter.
-    WeightGradient,
-    /// A dense layer with a bias, of which only a few minima of each row are stored.
-    Nearest,
-}
-
-/// One matrix product, or a stack of them with the same shapes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Gemm {
-    /// The convolution that it belongs to.
-    pub conv: Conv,
-    /// Which product of that convolution it is.
-    pub product: Product,
-    /// How many there are. Their operands lie end to end, and so do their results.
-    pub stack: usize,
-}
-
 impl Gemm {
-    /// A single product.
-    pub fn new(conv: Conv, product: Product) -> Self {
-        Self { conv, product, stack: 1 }
-    }
-
-    /// A convolution's output, data gradient and weight gradient.
-    pub fn directions(&conv: &Conv) -> [Self; 3] {
-        [(conv, Product::Forward), (conv.reversed(), Product::DataGradient), (conv, Product::WeightGradient)]
-            .map(|(conv, product)| Self::new(conv, product))
-    }
-
     /// Names it in tables and stored tunings.
     pub fn key(&self) -> String {
         let Conv { batch, height, width, inputs, outputs, size, stride, padding } = self.conv;
@@ -90,24 +56,13 @@ impl Gemm {
         2 * self.stack as u64 * self.sizes().iter().map(|&size| size as u64).product::<u64>()
     }
 
-    /// The results by the f64 reference, before any pooling, bias or minimum.
-    pub(crate) fn reference(&self, x: &[f64], b: &[f64]) -> Vec<f64> {
-        let Conv { size, inputs, outputs, .. } = self.conv;
-        let one = |(x, b)| match self.product {
-            Product::DataGradient => self.conv.forward(x, &flip_filter(b, [size, size, outputs, inputs])),
-            Product::WeightGradient => self.conv.weight_gradient(x, b),
-            Product::Forward | Product::Pooled | Product::Nearest => self.conv.forward(x, b),
-        };
-        x.chunks(x.len() / self.stack).zip(b.chunks(b.len() / self.stack)).flat_map(one).collect()
-    }
-
     /// Whether one thread can make each whole sum, as pooling and minima need.
-    pub(crate) fn has_short_sums(&self) -> bool {
+    pub fn has_short_sums(&self) -> bool {
         self.sizes()[2] <= LONGEST_SUM
     }
 
     /// Whether it is a search whose rows stay with their threads. It then takes the transpose of b.
-    pub(crate) fn keeps_rows(&self, target: &Target) -> bool {
+    pub fn keeps_rows(&self, target: &Target) -> bool {
         let k = self.sizes()[2];
         let cheap_shared_loads =
             matches!(target.capabilities.family, Family::Cpu | Family::WideCpu) && target.forced.is_none();
@@ -115,7 +70,7 @@ impl Gemm {
     }
 
     /// A model of its time on `target`.
-    pub(crate) fn cost(&self, target: &Target) -> f64 {
+    pub fn cost(&self, target: &Target) -> f64 {
         Division::new(self, target, self.variant(target)).cost(self, target)
     }
 
@@ -142,33 +97,51 @@ impl Gemm {
         target.forced.unwrap_or_else(|| if self.keeps_rows(target) { RESIDENT } else { self.candidates(target)[0] })
     }
 
-    /// Its shader, and the partial results that this stores: copies of the whole, or minima for each row.
-    pub(crate) fn shader(&self, target: &Target) -> (Shader, usize) {
-        let variant = self.variant(target);
-        let division @ Division { tiles: [tiles_m, tiles_n], turns, splits, grids, steps, .. } =
-            Division::new(self, target, variant);
-        let ([m, n, k], [tile_m, tile_n, depth]) = (self.sizes(), variant.tile());
-        let ((pixels, taps), [_, out_height, out_width, _]) = (self.pixels_and_taps(), self.conv.output());
+    /// Its kernel, and the partial results that this stores: copies of the whole, or minima for each row.
+    /// Its sums are made in the order of those of `full`, which is the same product in a batch that may be larger.
+    pub fn kernel(&self, full: &Self, target: &Target) -> Result<(Kernel, usize)> {
+        let variant = full.variant(target);
+        let division = Division::new(full, target, variant);
+        let division = if self == full { division } else { division.for_fewer_rows(self, target) };
+        let Division { tiles: [tiles_m, tiles_n], turns, splits, grids, steps, .. } = division;
+        let [m, n, k] = self.sizes();
+        let [tile_m, tile_n, depth] = variant.tile();
+        let (pixels, taps) = self.pixels_and_taps();
+        let [_, out_height, out_width, _] = self.conv.output();
+        let pool_side = if self.product == Product::Pooled { 2 } else { 1 };
         let threads = variant.threads(target);
         let minima = tiles_n * if let Variant::Tiles { across, .. } = variant { across } else { 1 };
-        let mut shader = shader!(
-            "gemm", "gemm", conv => Serde(self.conv), product => Serde(self.product), stack => self.stack,
-            variant => Serde(variant), grids => Serde(grids), out_height, out_width, pixels, taps,
-            m, n, k, tile_m, tile_n, depth, tiles_m, tiles_n, turns, splits, minima, threads, resident => self.keeps_rows(target),
-            steps_in_turn => variant.steps_in_turn(target), stages_along_k => target.capabilities.family == Family::Rdna, tally_floats => TALLY_FLOATS
+        let resident = self.keeps_rows(target);
+        let shader = shader!(
+            "gemm", "gemm", product => Serde(self.product), variant => Serde(variant), stack => self.stack,
+            m, n, k, tile_m, tile_n, depth, tiles_m, tiles_n, turns, splits, minima, threads, pixels, taps, resident,
+            pool_side, cells_down => out_height / pool_side, cells_across => out_width / pool_side,
+            left_along_k => self.product != Product::WeightGradient,
+            right_along_k => self.product == Product::DataGradient || resident,
+            skips_padding => grids.is_some(),
+            steps_in_turn => variant.steps_in_turn(target),
+            stages_along_k => target.capabilities.family == Family::Rdna,
+            tally_floats => TALLY_FLOATS,
+            ..minijinja::value::merge_maps([Value::from(Serde(self.conv)), Value::from(Serde(grids.unwrap_or_default()))])
         );
-        let notes = [
-            Some(format!("{}, {variant}", self.key())),
-            (splits > 1).then(|| format!("{splits} splits")),
-            grids.map(|_| format!("skips {:.0}% as padding", 100.0 * (1.0 - steps / k as f64))),
-        ];
-        shader.note = notes.into_iter().flatten().collect::<Vec<_>>().join(", ");
-        shader.flops = (self.flops() as f64 * steps / k as f64) as u64;
-        shader.partial_words = if splits > 1 { splits * self.stack * m * n } else { 0 };
-        let whole_rows = matches!(self.product, Product::Forward | Product::Pooled | Product::DataGradient);
-        if whole_rows && splits * self.stack == 1 && n % 4 == 0 && !matches!(variant, Variant::Registers { .. }) {
-            shader.host = Some(Host { columns: n, parts: tiles_m, wide: true });
+        let mut note = format!("{}, {variant}", self.key());
+        if splits > 1 {
+            note += &format!(", {splits} splits");
         }
-        (shader.grid(division.groups(self), threads), if self.product == Product::Nearest { minima } else { splits })
+        if grids.is_some() {
+            note += &format!(", skips {:.0}% as padding", 100.0 * (1.0 - steps / k as f64));
+        }
+        let whole_rows = matches!(self.product, Product::Forward | Product::Pooled | Product::DataGradient);
+        let hosts =
+            whole_rows && splits * self.stack == 1 && n % 4 == 0 && !matches!(variant, Variant::Registers { .. });
+        let kernel = Kernel {
+            note: Some(note),
+            gemm: Some(*self),
+            flops: (self.flops() as f64 * steps / k as f64) as u64,
+            partial_words: if splits > 1 { splits * self.stack * m * n } else { 0 },
+            host: hosts.then_some(Host { columns: n, parts: tiles_m, wide: true }),
+            ..Kernel::new(shader.grid(division.groups(self), threads))?
+        };
+        Ok((kernel, if self.product == Product::Nearest { minima } else { splits }))
     }
 }

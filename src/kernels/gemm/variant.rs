@@ -14,7 +14,6 @@ const FEW_REGISTERS: usize = 44;
 /// A form of the inner loop, with its tile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "form", rename_all = "snake_case")]
-#[expect(missing_docs, reason = "each variant describes its fields")]
 pub enum Variant {
     /// Each of eight threads keeps `rows` x `columns` results. With `broadcast` they share their loads of b.
     Registers { rows: usize, columns: usize, broadcast: bool },

@@ -1,0 +1,87 @@
+//! The design and the training that follow from a user's options and from the data. No saved model depends on them.
+
+use super::{
+    Design, Framing, Options, Parts,
+    extractors::{Encoder, Outline},
+};
+use crate::{
+    data::{Preprocessing, Resize},
+    methods::{Budget, Method, Model},
+};
+
+/// Images up to this side are looked at whole.
+const LARGEST_WHOLE: usize = 96;
+/// In patches, an image is shrunk to about this side, but by no more than [`MOST_SHRINKING`], or small defects would vanish.
+const WORKING_SIDE: usize = 320;
+const MOST_SHRINKING: f64 = 4.0;
+/// Working sides are multiples of this, which is the side of a cell.
+pub const GRAIN: usize = 8;
+/// Aspect ratios within this factor count as the same.
+const SAME_SHAPE: f64 = 1.02;
+
+impl Options {
+    /// The working size for images of this typical size.
+    pub(crate) fn resize(&self, [height, width]: [usize; 2]) -> Resize {
+        let (short, long) = (height.min(width), height.max(width));
+        let source = self.pretrained.as_ref().map(|pretrained| pretrained.source);
+        let small = long <= LARGEST_WHOLE || self.method == Method::SsGvae;
+        if self.framing.map_or(small, |framing| framing == Framing::Whole) {
+            return Resize::Square(match source {
+                Some(source) => self.size.unwrap_or(source.whole_side).next_multiple_of(source.multiple),
+                None if self.method == Method::SsGvae => self.size.unwrap_or(32).next_multiple_of(16),
+                None => self.size.unwrap_or(long.saturating_sub(8).clamp(32, 64)).next_multiple_of(16),
+            });
+        }
+        let side = ((short * long) as f64).sqrt();
+        let wanted = source.map_or(WORKING_SIDE, |source| source.patch_side);
+        let scale =
+            self.size.map_or((wanted as f64 / side).clamp(1.0 / MOST_SHRINKING, 1.0), |size| size as f64 / side);
+        Resize::Scaled { typical: [short, long], scale, grain: GRAIN, same_shape: SAME_SHAPE }
+    }
+
+    /// The design, with no banks yet.
+    pub(crate) fn design(&self, preprocessing: Preprocessing) -> Design {
+        let (framing, side) = match preprocessing.resize {
+            Resize::Square(side) => (Framing::Whole, side),
+            Resize::Scaled { typical, .. } => (Framing::Patches, preprocessing.resize.working_size(typical)[1]),
+        };
+        let extractor = match &self.pretrained {
+            Some(pretrained) => (pretrained.source.extractor)(framing, side),
+            None => Encoder::new(framing).into(),
+        };
+        let Outline { tiling, model, dimensions } = extractor.outline(self, framing, side, preprocessing.channels);
+        let model = Model { draws: self.draws, ..model };
+        Design {
+            method: self.method,
+            framing,
+            preprocessing,
+            extractor,
+            tiling,
+            model,
+            dimensions,
+            banks: Default::default(),
+        }
+    }
+
+    /// The training for this many windows.
+    pub(super) fn budget(&self, design: &Design, windows: usize) -> Budget {
+        let synthetic = design.framing == Framing::Patches && design.sees_pixels() && self.method == Method::Default;
+        let steps = if synthetic { (windows / 20).clamp(800, 2800) } else { (windows / 12).clamp(400, 2000) };
+        let mut budget = Budget::new(self.steps.unwrap_or(steps));
+        budget.batch = self.batch.unwrap_or(if synthetic { 64 } else { budget.batch });
+        budget.rate = self.rate.unwrap_or(budget.rate);
+        budget.etas = match self.eta {
+            Some(eta) => vec![eta],
+            None if synthetic => vec![0.5],
+            None if self.method == Method::Default => vec![0.9],
+            None => budget.etas,
+        };
+        budget.jitter = match design.framing {
+            _ if !design.sees_pixels() => 0,
+            Framing::Patches => 4,
+            Framing::Whole if self.has(Parts::Augmentation) => 2,
+            Framing::Whole => 0,
+        };
+        budget
+    }
+}

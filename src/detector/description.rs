@@ -1,0 +1,73 @@
+//! Everything about a detector but its arrays: all that decides its scores, and how it came about.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Design, combine::Combination, graph::Graph, roles::Roles};
+use crate::{
+    data::ImageId,
+    error::{Result, ensure},
+    kernels::Precision,
+    nn::Weights,
+};
+
+/// How a detector came about.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Provenance {
+    /// Of gvae.
+    pub version: String,
+    pub adapter: String,
+    /// Of training.
+    pub precision: Precision,
+    pub seed: u64,
+    /// Normal images for training, validation and calibration.
+    pub normal: [usize; 3],
+    /// Abnormal images for training and validation.
+    pub abnormal: [usize; 2],
+    /// The η that validation chose, if it chose one.
+    pub eta: Option<f32>,
+    /// Which images those were. Formats 1 and 2 did not keep them.
+    pub images: Option<Roles<ImageId>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Description {
+    pub design: Design,
+    /// Its signals, and how they make one score.
+    pub combination: Combination,
+    /// A score over this is abnormal.
+    pub threshold: f32,
+    /// The most that the share of normal images over the threshold is expected to be.
+    pub false_alarm_rate: f64,
+    /// The values at which a heat map starts to show, and is at its fullest.
+    pub heat_range: [f32; 2],
+    pub training: Provenance,
+}
+
+impl Description {
+    /// Fails unless its networks can be recorded, and find their arrays. Today's defaults have no say.
+    pub fn check(&self, arrays: &Weights) -> Result<()> {
+        let Self { design, combination, .. } = self;
+        design.check()?;
+        combination.check()?;
+        if let Some(backbone) = design.extractor.backbone() {
+            let recording = backbone.recording(design.preprocessing.channels, true);
+            recording.check(arrays)?;
+            let cells = backbone.tiling().cells();
+            ensure!(
+                recording.outputs[0].image() == [1, cells, cells, backbone.channels()],
+                Model,
+                "its backbone does not fit its windows"
+            );
+        }
+        let Graph { recording, of_image, .. } = design.record(&combination.outputs(), true);
+        recording.check(arrays)?;
+        let signals = &recording.outputs[..recording.outputs.len() - 1];
+        ensure!(
+            signals.iter().all(|map| map.len() == design.tiling.cells().pow(2)),
+            Model,
+            "its signals do not fit its cells"
+        );
+        ensure!(of_image.is_empty() || design.sees_pixels(), Model, "its signals need pixels, and get features");
+        of_image.iter().try_for_each(|(_, signal)| signal.check(design, arrays))
+    }
+}

@@ -1,0 +1,129 @@
+//! The whole detector as ONNX: resizing, windows, networks, score, heat map and threshold.
+
+use super::{
+    Detector,
+    combine::Term,
+    graph::{Graph, Output},
+};
+use crate::{
+    data::{Resize, Tiling},
+    error::Result,
+    nn::Recording,
+    onnx::{BOOL, Builder, DOUBLE, FLOAT, INT64, UINT8, UINT16, Value, int, translate},
+};
+
+fn size_of(g: &Builder, image: &Value) -> Value {
+    g.slice(&g.op("Shape", &[image]), 0, 0..2)
+}
+
+/// Twin: [`Resize::working_size`].
+fn working_size(g: &Builder, resize: Resize, size: &Value) -> Value {
+    let ([short, long], scale, grain, same_shape) = match resize {
+        Resize::Square(side) => return g.list(&[side as i64; 2]),
+        Resize::Scaled { typical, scale, grain, same_shape } => {
+            (typical.map(|side| side as f64), scale, grain, same_shape)
+        }
+    };
+    let (size, number) = (g.cast(size, DOUBLE), |value: f64| g.constant(DOUBLE, &[], &[value]));
+    let (own_short, own_long) = (g.reduce("ReduceMin", &size), g.reduce("ReduceMax", &size));
+    let shape = g.op("Div", &[&g.op("Mul", &[&own_long, &number(short)]), &g.op("Mul", &[&own_short, &number(long)])]);
+    let alike =
+        g.op("LessOrEqual", &[&g.op("Max", &[&shape, &g.op("Div", &[&number(1.0), &shape])]), &number(same_shape)]);
+    let zoom = g.op(
+        "Mul",
+        &[&g.op("Where", &[&alike, &g.op("Div", &[&number(short), &own_short]), &number(1.0)]), &number(scale)],
+    );
+    let grains = g.op("Add", &[&g.op("Div", &[&g.op("Mul", &[&size, &zoom]), &number(grain as f64)]), &number(0.5)]);
+    g.op("Mul", &[&g.op("Max", &[&g.cast(&grains, INT64), &g.integer(1)]), &g.integer(grain)])
+}
+
+impl Detector {
+    /// Runs a network that was recorded for one window on every window of an image, and stitches each result into a map. Twin: [`Tiling::run`].
+    fn over_windows(&self, g: &Builder, image: &Value, tiling: Tiling, recording: &Recording) -> Result<Vec<Value>> {
+        let size = size_of(g, image);
+        let grid = g.op("Div", &[&g.op("Add", &[&size, &g.integer(tiling.stride - 1)]), &g.integer(tiling.stride)]);
+        let offsets = g.list(&Vec::from_iter((0..tiling.window as i64).map(|at| at - tiling.margin() as i64)));
+        let cut = |x: &Value, axis: usize| {
+            let len = g.op("Gather", &[&size, &g.integer(axis)]);
+            let starts = g.reshape(&g.op("Range", &[&g.integer(0), &len, &g.integer(tiling.stride)]), &[-1, 1]);
+            let places = g
+                .op("Clip", &[&g.op("Add", &[&starts, &offsets]), &g.integer(0), &g.op("Sub", &[&len, &g.integer(1)])]);
+            g.with("Gather", &[x, &places], &[int("axis", 2 * axis as i64)])
+        };
+        let windows =
+            g.reshape(&g.transpose(&cut(&cut(image, 0), 1), &[0, 2, 1, 3, 4]), &[-1, recording.input.len() as i64]);
+        let cells = tiling.cells() as i64;
+        let stitch = |output: Value| {
+            let blocks = g.op("Reshape", &[&output, &g.concat(&[&grid, &g.list(&[cells, cells, -1])])]);
+            let whole = g.concat(&[&g.op("Mul", &[&grid, &g.integer(tiling.cells())]), &g.list(&[-1])]);
+            let map = g.op("Reshape", &[&g.transpose(&blocks, &[0, 2, 1, 3, 4]), &whole]);
+            g.op("Slice", &[&map, &g.list(&[0, 0]), &g.op("Div", &[&size, &g.integer(tiling.cell)])])
+        };
+        Ok(translate(g, recording, &self.arrays, windows)?.into_iter().map(stitch).collect())
+    }
+
+    /// An ONNX file. Its input `image` is height x width x channels of u8, or of u16 for a 16-bit
+    /// model. Its outputs are `score`, `p_value`, `abnormal`, `threshold` and `heat_map`.
+    pub fn to_onnx(&self) -> Result<Vec<u8>> {
+        let (description, g) = (&self.description, &Builder::default());
+        let (design, preprocessing) = (&description.design, description.design.preprocessing);
+        let element = if preprocessing.white.is_some() { UINT16 } else { UINT8 };
+        let input = g.input("image", element, &["height", "width", &preprocessing.channels.to_string()]);
+        let values = g.by("Div", &g.cast(&input, FLOAT), preprocessing.white.unwrap_or(255).into());
+        let values = g.by("Min", &values, 65_535.0 / preprocessing.depth().white() as f64);
+        let size = size_of(g, &input);
+        let mut image = g.resized(&values, &working_size(g, preprocessing.resize, &size), preprocessing.channels, true);
+        if let Some(backbone) = design.extractor.backbone() {
+            image = self
+                .over_windows(g, &image, backbone.tiling(), &backbone.recording(preprocessing.channels, true))?
+                .remove(0);
+        }
+        let terms = &description.combination.terms;
+        let Graph { recording, of_image, .. } =
+            design.record(&Vec::from_iter(terms.iter().map(|term| Output::Signal(&term.signal))), true);
+        let mut signals = self.over_windows(g, &image, design.tiling, &recording)?;
+        for (place, signal) in of_image {
+            let cells = g.op("Div", &[&size_of(g, &image), &g.integer(design.tiling.cell)]);
+            signals.insert(place, g.resized(&signal.export(g, &self.arrays, &image), &cells, 1, false));
+        }
+        let part = |(term, map): (&Term, &Value)| {
+            let excess = g.by("Sub", map, term.centre.into());
+            g.by("Mul", &if term.one_sided { g.op("Relu", &[&excess]) } else { excess }, term.gain.into())
+        };
+        let parts: Vec<_> = terms.iter().zip(&signals).map(part).collect();
+        let map = g.op("Sum", &Vec::from_iter(&parts));
+
+        let cells = g.reshape(&map, &[-1]);
+        let highest = g.op(
+            "TopK",
+            &[&cells, &g.op("Min", &[&g.op("Shape", &[&cells]), &g.integer(description.combination.most_cells())])],
+        );
+        let means: Vec<_> = description
+            .combination
+            .peaks
+            .iter()
+            .map(|&count| g.reduce("ReduceMean", &g.slice(&highest, 0, 0..count as i64)))
+            .collect();
+        let score = g.op("Mean", &Vec::from_iter(&means));
+        let (calibration, threshold) = (&self.calibration, g.scalar(description.threshold.into()));
+        let as_high =
+            g.op("GreaterOrEqual", &[&g.constant(FLOAT, &[calibration.scores().len()], calibration.scores()), &score]);
+        let p_value = g.by(
+            "Div",
+            &g.by("Add", &g.reduce("ReduceSum", &g.cast(&as_high, FLOAT)), 1.0),
+            calibration.scores().len() as f64 + 1.0,
+        );
+        let [calm, full] = description.heat_range.map(f64::from);
+        let heat = g.op(
+            "Squeeze",
+            &[&g.resized(&g.by("Div", &g.by("Sub", &map, calm), full - calm), &size, 1, false), &g.list(&[2])],
+        );
+
+        g.output("score", FLOAT, &[], &score);
+        g.output("p_value", FLOAT, &[], &p_value);
+        g.output("abnormal", BOOL, &[], &g.op("Greater", &[&score, &threshold]));
+        g.output("threshold", FLOAT, &[], &threshold);
+        g.output("heat_map", FLOAT, &["height", "width"], &heat);
+        Ok(g.finish())
+    }
+}

@@ -1,0 +1,141 @@
+//! Getting a backbone's weights.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use safetensors::{Dtype, SafeTensors};
+
+use super::{Backbone, Extractor, sources};
+use crate::{
+    detector::Framing,
+    error::{Context, ErrorKind, Result, WithKind, ensure, error},
+    files::{self, Download},
+    nn::Weights,
+    progress::Progress,
+};
+
+/// What is known of a backbone before any detector has it.
+pub struct Source {
+    /// What `--features` calls it.
+    pub name: &'static str,
+    /// On the Hugging Face hub.
+    pub repository: &'static str,
+    pub revision: &'static str,
+    /// Of its `model.safetensors`.
+    pub sha256: &'static str,
+    /// The side that a whole image is brought to.
+    pub whole_side: usize,
+    /// The side that an image in patches is brought to.
+    pub patch_side: usize,
+    /// A whole image's side is a multiple of this.
+    pub multiple: usize,
+    /// From the arrays of such a file to our variables.
+    pub convert: fn(&Published<'_>) -> Result<Weights>,
+    /// With today's settings, for working images whose long side is typically this.
+    pub extractor: fn(Framing, usize) -> Extractor,
+}
+
+/// A file of weights as its makers published it.
+pub struct Published<'a>(SafeTensors<'a>);
+
+impl Published<'_> {
+    /// An array that must have this shape.
+    pub fn values(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
+        let view = self.0.tensor(name).with_kind(ErrorKind::Model)?;
+        ensure!(view.dtype() == Dtype::F32 && view.shape() == shape, Model, "`{name}` is not f32 {shape:?}");
+        Ok(bytemuck::pod_collect_to_vec(view.data()))
+    }
+}
+
+/// The weights of a pretrained network.
+#[derive(Clone)]
+pub struct Pretrained {
+    pub(crate) source: &'static Source,
+    weights: Arc<Weights>,
+}
+
+impl std::fmt::Debug for Pretrained {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.source.name)
+    }
+}
+
+/// The Hugging Face hub's cache. The hub's own crate needs an async runtime and a second HTTP client, for this one file.
+fn hub_cache() -> Result<PathBuf> {
+    let variable = |name: &str| env::var_os(name).map(PathBuf::from);
+    let user_cache = || variable("XDG_CACHE_HOME").or_else(|| Some(dirs::home_dir()?.join(".cache")));
+    let home = || variable("HF_HOME").or_else(|| Some(user_cache()?.join("huggingface")));
+    let cache = variable("HF_HUB_CACHE").or_else(|| Some(home()?.join("hub")));
+    cache.ok_or_else(|| error!(Download, "there is no cache folder; set HF_HOME to one"))
+}
+
+impl Pretrained {
+    /// The names that [`Self::from_hub`] knows.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        sources().map(|source| source.name)
+    }
+
+    /// Stands for a network where only its shape counts.
+    pub(crate) fn without_weights(name: &str) -> Result<Self> {
+        let source = sources().find(|source| source.name == name);
+        let unknown =
+            || error!(Usage, "there is no network `{name}`, only {}", Vec::from_iter(Self::names()).join(", "));
+        Ok(Self { source: source.ok_or_else(unknown)?, weights: Arc::default() })
+    }
+
+    /// The network of this name, such as `resnet18`, from [`Self::download`].
+    pub fn from_hub(name: &str, progress: &dyn Progress) -> Result<Self> {
+        Self::from_file(&Self::download(name, progress)?)
+    }
+
+    /// A network's file in the Hugging Face hub's cache, which it is downloaded to if it is not there.
+    pub fn download(name: &str, progress: &dyn Progress) -> Result<PathBuf> {
+        let Source { repository, revision, sha256, .. } = Self::without_weights(name)?.source;
+        let folder = hub_cache()?.join(format!("models--{}", repository.replace('/', "--")));
+        let path = folder.join("snapshots").join(revision).join("model.safetensors");
+        let hub = env::var("HF_ENDPOINT").unwrap_or_else(|_| String::from("https://huggingface.co"));
+        let download = Download {
+            url: format!("{hub}/{repository}/resolve/{revision}/model.safetensors"),
+            sha256: (*sha256).to_owned(),
+        };
+        download
+            .to(&path, progress)
+            .with_context(|| format!("cannot get {repository}; its model.safetensors can also be given as a file"))?;
+        Ok(path)
+    }
+
+    /// From a safetensors file of any of those networks, with timm's or torchvision's names.
+    pub fn from_file(path: &Path) -> Result<Self> {
+        let read = || {
+            let bytes = std::fs::read(path)?;
+            let file = Published(SafeTensors::deserialize(&bytes).with_kind(ErrorKind::Model)?);
+            let mut objections = Vec::new();
+            for source in sources() {
+                match (source.convert)(&file) {
+                    Ok(weights) => return Ok(Self { source, weights: Arc::new(weights) }),
+                    Err(error) => objections.push(format!("it is not {}: {error}", source.name)),
+                }
+            }
+            Err(error!(Model, "{}", objections.join("; ")))
+        };
+        read().with_context(|| format!("cannot load a pretrained network from {}", path.display()))
+    }
+
+    /// A hash of its weights.
+    pub(crate) fn fingerprint(&self) -> String {
+        files::checksum(&self.weights)
+    }
+
+    /// The weights that a backbone needs, which may stop short of the last layers.
+    pub(crate) fn weights_of(&self, backbone: &dyn Backbone) -> Weights {
+        let recording = backbone.recording(3, true);
+        let variables = recording.network.variables_of(&recording.outputs);
+        variables
+            .into_iter()
+            .filter_map(|variable| self.weights.get(&variable.name).cloned().map(|array| (variable.name, array)))
+            .collect()
+    }
+}
