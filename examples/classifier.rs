@@ -1,11 +1,11 @@
 //! An MNIST classifier: `cargo run --release --example classifier -- [FOLDER] [STEPS]`.
 //! Without a folder it reads the one that `gvae data fetch mnist` fills.
 
-use gvae::data::benchmarks::{Dataset, Name, Part};
-use gvae::nn::{Filter, Init, Mode, Network, Predictor, Schedule, Trainer, Weights, rng};
 use gvae::{
+    data::benchmarks::{Dataset, Name, Part},
     gpu::Gpu,
     kernels::Target,
+    nn::{Filter, Init, Mode, Network, Predictor, Schedule, Trainer, Weights, rng},
     progress::Silent,
     tape::{Tensor, Window},
 };

@@ -1,6 +1,10 @@
 //! The gradient of Σ (x·w)² by w, from the tape.
 
-use gvae::{gpu::Gpu, gpu::Plan, kernels::Target, tape::Tape};
+use gvae::{
+    gpu::{Gpu, Plan},
+    kernels::Target,
+    tape::Tape,
+};
 
 fn main() -> gvae::Result<()> {
     let mut tape = Tape::new();

@@ -1,5 +1,8 @@
 //! Kernels against the reference, and the reference's gradients against finite differences.
 
+use rand::RngExt;
+
+use super::{gpu, on_device, own};
 use crate::{
     bench::{ProductBench, Workload},
     check::{self, CASES, Case, Check, Recorded},
@@ -8,9 +11,6 @@ use crate::{
     methods::Model,
     verification::{Record, compare},
 };
-use rand::RngExt;
-
-use super::{gpu, on_device, own};
 
 fn every_operation(target: usize, seeds: std::ops::Range<u64>) {
     let (name, target) = &check::targets(&own())[target];

@@ -1,5 +1,6 @@
 //! Faults that other WebGPU engines have had. `translation.rs` has those that only a compiler shows.
 
+use super::{gpu, on_device, own, run};
 use crate::{
     ErrorKind,
     check::{self, CASES, Case},
@@ -8,8 +9,6 @@ use crate::{
     reference::{conv::Conv, gg::Gg},
     tape::Tape,
 };
-
-use super::{gpu, on_device, own, run};
 
 fn limited(limits: Limits) -> Target {
     Target::new(Capabilities { limits, ..own().capabilities })

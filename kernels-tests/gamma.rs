@@ -1,8 +1,7 @@
 //! The samplers' distributions, and the implicit gradient against mpmath.
 
-use crate::reference::{gamma, gg::Gg, random, special::lgamma};
-
 use super::{own, run};
+use crate::reference::{gamma, gg::Gg, random, special::lgamma};
 
 const DRAWS: usize = 50_000;
 

@@ -1,14 +1,14 @@
 //! The loss and its gradients against the PyTorch peer.
 
+use rand::RngExt;
+use serde_json::json;
+
+use super::{on_device, own};
 use crate::{
     check::{Case, Recorded},
     internal_tests::oracles,
     methods::{Architecture, Model},
 };
-use rand::RngExt;
-use serde_json::json;
-
-use super::{on_device, own};
 
 #[test]
 #[ignore = "needs Python"]

@@ -1,5 +1,6 @@
 //! Whole steps: fused against unfused, alone against grouped, and steps that are not finite.
 
+use super::{gpu, own};
 use crate::{
     bench::Workload,
     data::{Image, Tiling},
@@ -9,8 +10,6 @@ use crate::{
     reference::pool::Window,
     verification::compare,
 };
-
-use super::{gpu, own};
 
 const TINY: Workload = Workload::new([1, 16, 4, 4, 8]);
 

@@ -1,14 +1,15 @@
 //! Every variant, translated for every back end, and lowered within each vendor's limits.
 
+use naga::{
+    back::{hlsl, msl, spv},
+    valid::{self, ValidationFlags, Validator},
+};
+
 use crate::{
     bench::Workload,
     check::{CASES, PRODUCT_CASES, Recorded},
     gpu::{Capabilities, Family, Limits, Program},
     kernels::{Precision, Target, gemm::Variant},
-};
-use naga::{
-    back::{hlsl, msl, spv},
-    valid::{self, ValidationFlags, Validator},
 };
 
 fn vendor(family: Family, processors: usize, subgroup_sizes: (usize, usize), matrix_tile: Option<usize>) -> Target {

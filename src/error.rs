@@ -118,4 +118,6 @@ macro_rules! ensure {
     };
 }
 
-pub(crate) use {bail, ensure, error};
+pub(crate) use bail;
+pub(crate) use ensure;
+pub(crate) use error;

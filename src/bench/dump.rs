@@ -2,9 +2,7 @@
 
 use std::{fs, path::Path};
 
-use crate::error::Result;
-
-use crate::{files, gpu::Program};
+use crate::{error::Result, files, gpu::Program};
 
 /// A file's first line, by which a later dump knows that nobody has edited the rest.
 fn mark(rest: &str) -> String {

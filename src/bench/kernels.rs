@@ -1,10 +1,10 @@
 //! Each kernel's time, against the ceilings of its adapter.
 
-use crate::error::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{ProductBench, Workload, product::median_times};
 use crate::{
+    error::Result,
     gpu::{Clock, Gpu, Plan},
     kernels::Target,
     progress::Progress,

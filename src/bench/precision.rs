@@ -2,11 +2,10 @@
 
 use std::time::Instant;
 
-use crate::error::Result;
-
 use super::{Workload, time_step};
 use crate::{
     detector::{Detector, Folders, Options},
+    error::Result,
     gpu::Gpu,
     kernels::{Precision, Target},
     methods::Session,

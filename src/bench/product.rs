@@ -1,9 +1,9 @@
 //! One matrix product on its own: verified, then timed.
 
-use crate::error::{Context, Result};
 use rand::RngExt;
 
 use crate::{
+    error::{Context, Result},
     gpu::{Gpu, Plan, Timings},
     kernels::{Target, gemm::Variant},
     nn::rng,

@@ -2,12 +2,12 @@
 
 use std::time::Instant;
 
-use crate::error::{Result, ensure};
 use rand::RngExt;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::{
+    error::{Result, ensure},
     gpu::{Dispatch, Gpu, Plan},
     kernels::{Precision, Target},
     methods::{Architecture, Model},

@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
-use crate::error::{Context, Result, error};
 use serde::{Deserialize, Serialize};
 
 use super::{ProductBench, Workload, kernels::other_kernels};
 use crate::{
+    error::{Context, Result, error},
     files,
     gpu::Gpu,
     kernels::{Precision, Target, gemm::Variant},

@@ -7,11 +7,11 @@ use cases::SAME_SIZE_CASES;
 pub(crate) use cases::convolution;
 pub(crate) use cases::{CASES, PRODUCT_CASES};
 
-use crate::verification::Record;
 pub use crate::verification::{Build, Case, Recorded, verify};
 use crate::{
     gpu::{Capabilities, Family, Limits},
     kernels::{Precision, Target, Use, gemm::Variant},
+    verification::Record,
 };
 
 /// The ways to lower a tape for an adapter, which between them take every path but those of [`product_checks`].

@@ -1,23 +1,23 @@
 use std::{path::PathBuf, time::Instant};
 
-use crate::error::{ErrorKind, Result, WithKind};
-use crate::{
-    bench::{self, KernelTimes, Workload},
-    data::Preprocessing,
-    detector::{Options, Pretrained},
-    files,
-    gpu::Plan,
-    kernels::Target,
-    methods::Session,
-    reference::{conv::Conv, product::Gemm},
-    report,
-};
 use clap::{Args, Subcommand};
 
 use super::{
     context::Context,
     terminal::{print, print_json},
     values::{convolution, image_shape, within, workload},
+};
+use crate::{
+    bench::{self, KernelTimes, Workload},
+    data::Preprocessing,
+    detector::{Options, Pretrained},
+    error::{ErrorKind, Result, WithKind},
+    files,
+    gpu::Plan,
+    kernels::Target,
+    methods::Session,
+    reference::{conv::Conv, product::Gemm},
+    report,
 };
 
 /// Times a training step or its kernels, or shows a detector's.

@@ -1,8 +1,11 @@
-use crate::error::{Result, ensure};
-use crate::{check, progress::Progress};
 use clap::Args;
 
 use super::{context::Context, terminal::print};
+use crate::{
+    check,
+    error::{Result, ensure},
+    progress::Progress,
+};
 
 /// Runs every kernel on this adapter against the f64 reference, on shapes that --seed picks.
 #[derive(Args)]

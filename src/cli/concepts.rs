@@ -1,22 +1,22 @@
 use std::path::{Path, PathBuf};
 
-use crate::error::{Result, ensure};
-use crate::{
-    concepts::{self, Concepts, Embedder, Embedding, Examples, Finder, Options, Study},
-    data::find_images,
-    files::{self, path_field},
-    gpu::Gpu,
-    nn::{Array, rng},
-    progress::Progress,
-    report::concepts::{Space, study_page},
-    stats::ascending,
-};
 use clap::{Args, Subcommand, ValueEnum};
 
 use super::{
     context::{Context, Features},
     terminal::{print, print_row},
     values::within,
+};
+use crate::{
+    concepts::{self, Concepts, Embedder, Embedding, Examples, Finder, Options, Study},
+    data::find_images,
+    error::{Result, ensure},
+    files::{self, path_field},
+    gpu::Gpu,
+    nn::{Array, rng},
+    progress::Progress,
+    report::concepts::{Space, study_page},
+    stats::ascending,
 };
 
 /// Clusters an unlabelled collection, and finds a class from a few examples.

@@ -2,20 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::error::Result;
+use clap::Args;
+
+use super::terminal::Terminal;
 use crate::{
     bench::Tuning,
     data::find_images,
     detector::Pretrained,
+    error::Result,
     gpu::{Adapter, Family, Gpu},
     kernels::{Precision, Target},
     methods::Session,
     progress::Progress,
     verification::verified,
 };
-use clap::Args;
-
-use super::terminal::Terminal;
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of every command")]

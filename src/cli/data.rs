@@ -1,8 +1,10 @@
-use crate::data::benchmarks::{Manifest, Name};
-use crate::error::{Result, error};
 use clap::{Subcommand, ValueEnum};
 
 use super::{context::Context, terminal::print};
+use crate::{
+    data::benchmarks::{Manifest, Name},
+    error::{Result, error},
+};
 
 /// Lists and downloads the benchmark data sets.
 #[derive(Subcommand)]

@@ -1,13 +1,13 @@
 use std::path::PathBuf;
 
-use crate::error::Result;
-use crate::{
-    detector::{Detector, Folders, Options},
-    progress::Progress,
-};
 use clap::Args;
 
 use super::{context::Context, eval};
+use crate::{
+    detector::{Detector, Folders, Options},
+    error::Result,
+    progress::Progress,
+};
 
 /// Trains, evaluates and reports on a sample of Fashion-MNIST that is inside the program.
 #[derive(Args)]

@@ -1,8 +1,7 @@
-use crate::error::Result;
-use crate::gpu::adapters;
 use clap::Args;
 
 use super::terminal::{print, print_json};
+use crate::{error::Result, gpu::adapters};
 
 /// Lists the adapters, the preferred one first, and the fast paths that each has.
 #[derive(Args)]

@@ -1,10 +1,9 @@
 use std::path::PathBuf;
 
-use crate::error::Result;
-use crate::{concepts::Embedder, files::path_field, nn::Array};
 use clap::Args;
 
 use super::{context::Context, terminal::print_row};
+use crate::{concepts::Embedder, error::Result, files::path_field, nn::Array};
 
 /// Prints each image's latent mean, as CSV. In patch mode it is that of the most unusual patch.
 #[derive(Args)]

@@ -1,17 +1,17 @@
 use std::path::{Path, PathBuf};
 
-use crate::error::Result;
-use crate::{
-    detector::{Detector, Folders, Metrics},
-    files,
-    methods::Session,
-    report,
-};
 use clap::Args;
 
 use super::{
     context::Context,
     terminal::{print, print_json},
+};
+use crate::{
+    detector::{Detector, Folders, Metrics},
+    error::Result,
+    files,
+    methods::Session,
+    report,
 };
 
 /// Measures a detector on labelled images.

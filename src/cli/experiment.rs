@@ -1,21 +1,21 @@
 use std::path::{Path, PathBuf};
 
-use crate::error::{Result, error};
-use crate::{
-    data::benchmarks::Name,
-    detector::Parts,
-    experiment::{Grid, Preset, Results, Settings},
-    files,
-    methods::Method,
-    progress::Progress,
-    report::experiment::{Table, page},
-};
 use clap::Args;
 
 use super::{
     context::{Context, Features},
     terminal::print,
     values::{shard, within},
+};
+use crate::{
+    data::benchmarks::Name,
+    detector::Parts,
+    error::{Result, error},
+    experiment::{Grid, Preset, Results, Settings},
+    files,
+    methods::Method,
+    progress::Progress,
+    report::experiment::{Table, page},
 };
 
 /// Runs the ss-gVAE paper's protocol. Each run is saved as it ends, and the same command resumes.

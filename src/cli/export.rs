@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
-use crate::error::Result;
-use crate::{detector::Detector, files};
 use clap::Args;
+
+use crate::{detector::Detector, error::Result, files};
 
 /// Writes the whole detector as ONNX, from resizing to the threshold.
 #[derive(Args)]

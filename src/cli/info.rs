@@ -1,15 +1,15 @@
 use std::path::PathBuf;
 
-use crate::error::Result;
+use clap::Args;
+
+use super::terminal::{print, print_json};
 use crate::{
     concepts::{Concepts, Embedder},
     data::{Preprocessing, Resize},
     detector::{Description, Detector},
+    error::Result,
     methods::Architecture,
 };
-use clap::Args;
-
-use super::terminal::{print, print_json};
 
 /// Shows how a model was trained, on what, and its threshold.
 #[derive(Args)]

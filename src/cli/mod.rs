@@ -20,10 +20,10 @@ mod values;
 
 use std::{io, process::ExitCode};
 
-use crate::error::ErrorKind;
-use crate::error::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use context::Context;
+
+use crate::error::{ErrorKind, Result};
 
 /// Trains image anomaly detectors on any Vulkan, Metal or DX12 GPU.
 #[derive(Parser)]

@@ -1,15 +1,15 @@
 use std::path::PathBuf;
 
-use crate::error::Result;
+use clap::Args;
+
+use super::{context::Context, terminal::print_row};
 use crate::{
     detector::{Detector, Scorer},
+    error::Result,
     files::path_field,
     progress::Progress,
     report::HeatMaps,
 };
-use clap::Args;
-
-use super::{context::Context, terminal::print_row};
 
 const MAPS_AT_ONCE: usize = 64;
 

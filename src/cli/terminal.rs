@@ -7,9 +7,12 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use crate::error::{Error, Result, ensure};
-use crate::progress::Progress;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+
+use crate::{
+    error::{Error, Result, ensure},
+    progress::Progress,
+};
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 

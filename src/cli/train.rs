@@ -1,17 +1,17 @@
 use std::path::PathBuf;
 
-use crate::error::Result;
-use crate::{
-    detector::{Detector, Folders, Framing, Options},
-    methods::Method,
-    progress::Progress,
-};
 use clap::{
     Args,
     builder::{PossibleValuesParser, TypedValueParser},
 };
 
 use super::context::{Context, Features};
+use crate::{
+    detector::{Detector, Folders, Framing, Options},
+    error::Result,
+    methods::Method,
+    progress::Progress,
+};
 
 /// Trains a detector. Good images alone are enough.
 #[derive(Args)]

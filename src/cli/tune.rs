@@ -1,12 +1,12 @@
-use crate::error::Result;
-use crate::{
-    bench::{self, Tuning, Workload},
-    kernels::{Precision, Target},
-    progress::Progress,
-};
 use clap::Args;
 
 use super::{bench::Shapes, context::Context, terminal::print, values::workload};
+use crate::{
+    bench::{self, Tuning, Workload},
+    error::Result,
+    kernels::{Precision, Target},
+    progress::Progress,
+};
 
 /// Verifies, then times, the variants of each kernel, and keeps the winners for this adapter and driver.
 #[derive(Args)]

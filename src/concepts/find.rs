@@ -2,10 +2,10 @@
 
 use std::{collections::HashMap, path::PathBuf};
 
-use crate::error::{Result, ensure, error};
 use rand::seq::IndexedRandom;
 
 use crate::{
+    error::{Result, ensure, error},
     nn::{Array, Rng},
     stats::{ascending, mean_shift::Clusters, pairwise, projection::Principal, quantile, squared_distance},
 };

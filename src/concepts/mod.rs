@@ -7,13 +7,13 @@ mod study;
 
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, Result};
 pub use find::{Examples, Finder, Found, landscape};
 pub use model::{Concepts, Options};
 pub use study::Study;
 
 use crate::{
     detector::{Detector, Scorer},
+    error::{Error, Result},
     files::{self, Kind},
     methods::Session,
     nn::Array,

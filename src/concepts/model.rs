@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, Result, ensure};
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +15,7 @@ use crate::{
         Framing, Pretrained,
         extractors::{Resnet18, summarise},
     },
+    error::{Error, Result, ensure},
     files::{self, Kind},
     methods::{Learner, Phase, Session, Spot, diverged},
     nn::{Array, Feed, Network, Weights, rng},

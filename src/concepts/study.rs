@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use crate::error::{Result, ensure};
 use rand::{RngExt, seq::IndexedRandom};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::{Concepts, Embedding, Examples, Finder, Found, NEIGHBOURHOOD, landscape};
 use crate::{
+    error::{Result, ensure},
     methods::Session,
     nn::{Array, Rng, rng},
     stats::{

@@ -6,11 +6,13 @@ use std::{
     path::Path,
 };
 
-use crate::error::{Context, Error, Result, bail, ensure, error};
 use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
 use super::Image;
-use crate::nn::Depth;
+use crate::{
+    error::{Context, Error, Result, bail, ensure, error},
+    nn::Depth,
+};
 
 /// The most pixels in an image.
 pub const MAX_PIXELS: u64 = 100_000_000;

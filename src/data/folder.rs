@@ -5,11 +5,11 @@ use std::{
     sync::mpsc,
 };
 
-use crate::error::Error;
-use crate::error::{Context, Result, ensure};
 use image::{ImageFormat, ImageReader};
 use rayon::prelude::*;
 use walkdir::WalkDir;
+
+use crate::error::{Context, Error, Result, ensure};
 
 /// Photographs in these formats are reported as unreadable, not passed over as if they were notes.
 const OTHER_IMAGE_EXTENSIONS: [&str; 7] = ["heic", "heif", "jxl", "jp2", "dng", "cr2", "nef"];

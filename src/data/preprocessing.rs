@@ -2,11 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::error::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{Image, ImageStore, Survey, each_in_order};
-use crate::{nn::Depth, progress::Progress};
+use crate::{
+    error::{Context, Result, ensure},
+    nn::Depth,
+    progress::Progress,
+};
 
 /// How images are brought to their working size.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,11 +5,13 @@ use std::{
     sync::{Arc, Mutex, OnceLock},
 };
 
-use crate::error::{Context, Result, ensure};
 use tempfile::SpooledTempFile;
 
 use super::Image;
-use crate::nn::{Array, Depth};
+use crate::{
+    error::{Context, Result, ensure},
+    nn::{Array, Depth},
+};
 
 /// A collection larger than this moves to a temporary file.
 const IN_MEMORY: usize = 64 << 20;

@@ -2,12 +2,13 @@
 
 use std::io::Cursor;
 
-use crate::error::{Result, bail, ensure, error};
 use image::{DynamicImage, ImageBuffer, metadata::Orientation};
 use tiff::{
     decoder::{Decoder, DecodingResult, Limits},
     tags::{ByteOrder, Tag},
 };
+
+use crate::error::{Result, bail, ensure, error};
 
 fn damaged(error: tiff::TiffError) -> crate::Error {
     error!(Image, "{error}")

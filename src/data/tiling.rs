@@ -1,10 +1,10 @@
 //! Running a network of fixed input size over images of any size.
 
-use crate::error::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::Image;
 use crate::{
+    error::{Result, ensure},
     nn::{Array, Predictor},
     reference::indices,
     tape::{Tape, Tensor},

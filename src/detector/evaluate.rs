@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use crate::error::{Result, bail, ensure};
 use serde::Serialize;
 
 use super::{Assessment, Detector, Folders, Scorer, folders::coverage, graph::Output, mapper::Mapper};
 use crate::{
     data::Image,
+    error::{Result, bail, ensure},
     gpu::block,
     methods::Session,
     nn::Array,

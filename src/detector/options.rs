@@ -1,10 +1,12 @@
 //! What a user can choose about a detector.
 
-use crate::error::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::Pretrained;
-use crate::methods::Method;
+use crate::{
+    error::{Result, ensure},
+    methods::Method,
+};
 
 /// How an image is looked at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

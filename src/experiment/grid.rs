@@ -1,8 +1,11 @@
 //! Which runs an experiment makes.
 
-use crate::error::{Result, ensure, error};
-
-use crate::{data::benchmarks::Problem, methods::Method, reference::indices};
+use crate::{
+    data::benchmarks::Problem,
+    error::{Result, ensure, error},
+    methods::Method,
+    reference::indices,
+};
 
 /// Which runs to make.
 #[derive(Clone, Debug)]

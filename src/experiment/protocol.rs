@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use crate::error::{Result, ensure};
 use rand::seq::SliceRandom;
 
 use crate::{
     data::benchmarks::{Item, Part, Problem},
+    error::{Result, ensure},
     nn::{Rng, rng},
 };
 

@@ -6,11 +6,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::error::{Result, bail, ensure, error};
 use serde::{Deserialize, Serialize};
 
 use super::Settings;
-use crate::{files, methods::Method};
+use crate::{
+    error::{Result, bail, ensure, error},
+    files,
+    methods::Method,
+};
 
 /// The result of one run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

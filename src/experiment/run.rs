@@ -2,8 +2,6 @@
 
 use std::{path::Path, time::Instant};
 
-use crate::error::{Result, ensure};
-
 use super::{
     Grid, Outcome, Results, Settings,
     grid::Family,
@@ -13,6 +11,7 @@ use super::{
 use crate::{
     data::benchmarks::{Dataset, SIDE},
     detector::{Framing, Options, Pretrained},
+    error::{Result, ensure},
     methods::Session,
     stats::{projection::tsne, roc::auc},
 };

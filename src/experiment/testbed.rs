@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use crate::error::ErrorKind;
-use crate::error::Result;
 use rand::RngExt;
 
 use super::{Draw, Settings, grid::Family};
@@ -14,6 +12,7 @@ use crate::{
         extractors::{BackboneRunner, summarise},
         prepare,
     },
+    error::{ErrorKind, Result},
     methods::{Budget, Learner, Method, Session, Spot, Stages, Trial},
     nn::{Array, Weights, rng},
 };

@@ -7,11 +7,13 @@ use std::{
     path::Path,
 };
 
-use crate::error::{Context, Error, ErrorKind, Result, WithKind, ensure, error};
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::nn::{Array, Weights};
+use crate::{
+    error::{Context, Error, ErrorKind, Result, WithKind, ensure, error},
+    nn::{Array, Weights},
+};
 
 /// The format that this version writes.
 pub const FORMAT_VERSION: u64 = 3;

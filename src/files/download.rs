@@ -6,12 +6,13 @@ use std::{
     path::Path,
 };
 
-use crate::error::{Context, Result, ensure};
-use crate::error::{ErrorKind, WithKind};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use crate::progress::Progress;
+use crate::{
+    error::{Context, ErrorKind, Result, WithKind, ensure},
+    progress::Progress,
+};
 
 /// A file on the web.
 #[derive(Clone, Debug, Deserialize)]

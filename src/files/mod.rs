@@ -10,11 +10,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::error::{Context, Result, ensure, error};
-use crate::error::{ErrorKind, WithKind};
 pub use container::{Kind, checksum, inconsistent, kind_of, load, parse, save};
 pub use download::Download;
 pub use table::{path_field, starts_formula, write_row};
+
+use crate::error::{Context, ErrorKind, Result, WithKind, ensure, error};
 
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))

@@ -1,10 +1,10 @@
 //! Finding adapters, and what each can do.
 
-use crate::error::{Result, ensure, error};
 use serde::Serialize;
 use wgpu::{CooperativeScalarType, DeviceType, Features};
 
 use super::{Family, block, chip};
+use crate::error::{Result, ensure, error};
 
 const NO_ADAPTER: &str = "no GPU adapter was found. On Linux, install the Vulkan loader and your GPU's Vulkan driver; \
     without a GPU, Mesa's software driver will do (Debian and Ubuntu: `apt install libvulkan1 mesa-vulkan-drivers`). \

@@ -6,13 +6,14 @@
 
 use std::collections::HashSet;
 
-use crate::error::{ErrorKind, Result, WithKind, error};
 use naga::{
     back::spv,
     proc::{BoundsCheckPolicies, BoundsCheckPolicy},
     valid::{Capabilities, ValidationFlags, Validator},
 };
 use spirv::{Decoration, MemoryAccess, Op, Scope, StorageClass};
+
+use crate::error::{ErrorKind, Result, WithKind, error};
 
 const HEADER_WORDS: usize = 5;
 /// The header's word that holds the first unused id.

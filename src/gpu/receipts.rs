@@ -4,10 +4,10 @@
 
 use std::sync::{Mutex, OnceLock};
 
-use crate::error::{ErrorKind, Result, WithKind, ensure};
 use wgpu::BufferUsages;
 
 use super::{Gpu, faults::Faults, pipeline::Module};
+use crate::error::{ErrorKind, Result, WithKind, ensure};
 
 /// The size of `issued` and of `finished`. Twin: `shaders/receipt.wgsl`.
 const FIELD_BYTES: u64 = 4;

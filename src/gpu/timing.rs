@@ -2,11 +2,11 @@
 
 use std::time::Instant;
 
-use crate::error::Result;
 use serde::{Deserialize, Serialize};
 use wgpu::BufferUsages;
 
 use super::{Plan, block, plan::Slice};
+use crate::error::Result;
 
 /// What measured a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -18,7 +18,7 @@ impl Gpu {
         let waited = std::cfg_select! {
             target_family = "wasm" => {{
                 // A browser names no submissions, and calls back by itself.
-                drop(submission_index);
+                _ = submission_index;
                 let (sender, done) = futures_channel::oneshot::channel();
                 self.queue.on_submitted_work_done(move || _ = sender.send(()));
                 done.await

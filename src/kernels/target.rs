@@ -2,11 +2,13 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use crate::error::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::gemm::Variant;
-use crate::gpu::{Capabilities, Family, Gpu, Limits};
+use crate::{
+    error::{Result, ensure},
+    gpu::{Capabilities, Family, Gpu, Limits},
+};
 
 /// The precision of the operands of matrix products. Sums, weights and everything else are always f32.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

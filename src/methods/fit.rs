@@ -1,11 +1,11 @@
 //! The stages that each method is trained in, and its tuning on validation data.
 
-use crate::error::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{Fitted, ImageTerm, LatentTerm, Learner, Loss, Method, Model, Phase, Session, Spot};
 use crate::{
     data::ImageStore,
+    error::{Result, ensure},
     nn::{Feed, Network, Rows, Variable},
     tape::Tensor,
 };

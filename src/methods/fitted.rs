@@ -1,10 +1,9 @@
 //! A trained method, and how it scores images.
 
-use crate::error::Result;
-
 use super::{LatentTerm, Learner, Model, Session, Spot, diverged, ssad::KernelScore};
 use crate::{
     data::ImageStore,
+    error::Result,
     nn::Array,
     stats::{pairwise, roc::auc},
 };

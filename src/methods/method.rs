@@ -49,7 +49,8 @@ impl Method {
 
     /// Its network and final loss, as settings of ss-gVAE's.
     pub(crate) fn model(self, full: Model) -> Model {
-        use {ImageTerm::*, LatentTerm::*};
+        use ImageTerm::*;
+        use LatentTerm::*;
         let (latent_term, image_term, biases) = match self {
             Self::Default | Self::SsGvae => (Variational, Gg, true),
             Self::A1 => (SquaredNorm, Gg, true),

@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::error::{Result, ensure};
-
 use super::{Learner, Spot};
 use crate::{
     data::ImageStore,
+    error::{Result, ensure},
     gpu::Plan,
     nn::{Feed, PackedSpot, Rows},
 };

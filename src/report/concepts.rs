@@ -1,18 +1,17 @@
 //! The page of a latent space that can be turned, and the page of a study.
 
-use std::path::PathBuf;
+use std::{io, path::PathBuf};
 
-use crate::error::Result;
 use base64::Engine;
 use image::{RgbImage, codecs::jpeg::JpegEncoder, imageops};
 use minijinja::{context, value::Serde};
 use serde_json::json;
-use std::io;
 
 use super::plot::{Frame, Mark, Series};
 use crate::{
     concepts::{Concepts, Study},
     data::{Preprocessing, each_in_order},
+    error::Result,
     nn::Array,
     stats::{mean_shift::Clusters, projection::Principal},
 };

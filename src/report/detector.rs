@@ -1,6 +1,5 @@
 //! The page for a detector's evaluation.
 
-use crate::error::Result;
 use minijinja::{Value, context, value::Serde};
 
 use super::{
@@ -10,6 +9,7 @@ use super::{
 use crate::{
     data::Image,
     detector::{Detector, Evaluation, Judged, Reconstruction},
+    error::Result,
     methods::Session,
     nn::Depth,
     reference::gg::Gg,

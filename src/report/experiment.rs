@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::error::Result;
 use minijinja::{context, value::Serde};
 use serde::Serialize;
 
 use super::plot::{Frame, Mark, Series};
 use crate::{
     data::benchmarks::{Manifest, Name},
+    error::Result,
     experiment::{Outcome, Results},
     methods::Method,
     stats::mean_and_deviation,

@@ -2,11 +2,10 @@
 
 use std::path::{Component, Path, PathBuf, absolute};
 
-use crate::error::Result;
 use rayon::prelude::*;
 
 use super::picture::{png, with_heat};
-use crate::{data::Image, detector::Detector, files, nn::Array};
+use crate::{data::Image, detector::Detector, error::Result, files, nn::Array};
 
 /// A folder that mirrors the scored images' folders, so that images of one name do not collide.
 pub struct HeatMaps {

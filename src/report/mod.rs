@@ -8,11 +8,13 @@ mod picture;
 mod plot;
 mod roofline;
 
-use crate::error::Result;
+use std::io;
+
 pub use heat_maps::HeatMaps;
 use minijinja::{Environment, UndefinedBehavior, Value};
 pub use roofline::roofline;
-use std::io;
+
+use crate::error::Result;
 
 macro_rules! templates {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("templates/", $name)))),*] };

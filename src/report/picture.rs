@@ -1,11 +1,11 @@
 //! Images for people to look at.
 
-use std::io::Cursor;
+use std::{io, io::Cursor};
 
-use crate::error::Result;
 use base64::Engine;
 use image::{DynamicImage, ImageFormat};
-use std::io;
+
+use crate::error::Result;
 
 /// Lays a heat map, 0 to 1 for each pixel, over an image: clear, then yellow, then red.
 pub fn with_heat(image: &DynamicImage, heat: &[f32]) -> DynamicImage {

@@ -1,8 +1,10 @@
 //! Plots, as SVG.
 
-use crate::error::Result;
-use plotters::prelude::*;
 use std::io;
+
+use plotters::prelude::*;
+
+use crate::error::Result;
 
 /// Colours that stay apart for colour-blind readers (Okabe and Ito), then darker ones.
 const COLOURS: [u32; 12] = [

@@ -1,9 +1,7 @@
 //! The roofline of a run of `gvae bench kernels`.
 
-use crate::error::Result;
-
 use super::plot::{Frame, Mark, Series};
-use crate::bench::KernelTimes;
+use crate::{bench::KernelTimes, error::Result};
 
 /// Each matrix product's speed against its arithmetic intensity, under the adapter's two ceilings, as SVG.
 pub fn roofline(times: &KernelTimes) -> Result<String> {

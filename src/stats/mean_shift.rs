@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::error::{Result, ensure};
 use rayon::prelude::*;
 
 use super::{quantile, squared_distance};
 use crate::{
+    error::{Result, ensure},
     gpu::Gpu,
     kernels::Target,
     nn::{Array, Init, Mode, Network, Predictor, Weights},

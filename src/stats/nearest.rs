@@ -1,8 +1,7 @@
 //! Distances to many points as a matrix product: ‖q − p‖² = ‖q‖² − 2 q·p + ‖p‖².
 
-use crate::error::Result;
-
 use crate::{
+    error::Result,
     gpu::Gpu,
     kernels::Target,
     nn::{Array, Init, Network, Predictor, Weights},

@@ -204,8 +204,10 @@ fn held(node: &Node<Op>, now: &[&[f64]], anchor: &Values) -> Option<Vec<Vec<f64>
     })
 }
 
+type Margin<'a> = Box<dyn Fn(&[f64]) -> f64 + 'a>;
+
 /// For a sign or a maximum: the least change to its input that would decide it otherwise.
-fn margin(node: &Node<Op>) -> Option<Box<dyn Fn(&[f64]) -> f64 + '_>> {
+fn margin(node: &Node<Op>) -> Option<Margin<'_>> {
     match node.op {
         Op::Pointwise(Pointwise::LeakyRelu { .. }) => {
             Some(Box::new(|x| x.iter().fold(f64::INFINITY, |least, x| x.abs().min(least))))

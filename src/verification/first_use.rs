@@ -1,9 +1,8 @@
 //! The first use of an adapter and driver: each form of kernel runs once, and the verdict is kept in the cache.
 
-use crate::error::{Context, Result};
-
 use super::{Recorded, probes};
 use crate::{
+    error::{Context, Result},
     files,
     gpu::{Adapter, Gpu, block},
     kernels::{Precision, Target, Use},

@@ -3,10 +3,10 @@
 //! A case records operations on a [`Case`], which draws its shapes and values from a seed. The
 //! oracle is that tape as it was recorded, before any rewrite, run in f64.
 
-use crate::error::{Result, bail, ensure, error};
 use rand::RngExt;
 
 use crate::{
+    error::{Result, bail, ensure, error},
     gpu::{Gpu, Plan, Program, block},
     kernels::{Precision, Target},
     nn::{Mode, Network, Rng, rng},

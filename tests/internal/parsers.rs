@@ -6,13 +6,14 @@ use std::{
     path::Path,
 };
 
+use proptest::{collection::vec, prelude::*, sample::Index};
+use serde_json::{Value, json};
+
 use crate::{
     concepts::Embedder,
     data::benchmarks::{cifar, idx, malaria},
     detector::Detector,
 };
-use proptest::{collection::vec, prelude::*, sample::Index};
-use serde_json::{Value, json};
 
 /// Refuses any one allocation over 64 MiB on a thread that asked for that, which aborts the test.
 struct Capped;

@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
-use crate::error::{Context, Result, ensure, error};
-
 use super::{Collector, Dataset, Part, SIDE, locate};
-use crate::{data::Image, nn::Depth};
+use crate::{
+    data::Image,
+    error::{Context, Result, ensure, error},
+    nn::Depth,
+};
 
 const CLASSES: [&str; 10] = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"];
 const PLANE: usize = SIDE * SIDE;

@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use crate::error::{Result, ensure};
-
 use super::{Collector, Dataset, Part, SIDE, subfolders};
 use crate::{
     data::{Preprocessing, Resize, Survey, each_in_order, find_images},
+    error::{Result, ensure},
     nn::Depth,
     progress::Progress,
 };

@@ -2,12 +2,15 @@
 
 use std::{fs::File, io::Read, path::Path};
 
-use crate::error::{Context, Result, ensure, error};
 use flate2::read::GzDecoder;
 use rayon::prelude::*;
 
 use super::{Collector, Dataset, Part, SIDE, locate};
-use crate::{data::Image, nn::Depth};
+use crate::{
+    data::Image,
+    error::{Context, Result, ensure, error},
+    nn::Depth,
+};
 
 const MOST_BYTES: usize = 1 << 30;
 const UNSIGNED_BYTES: u8 = 8;

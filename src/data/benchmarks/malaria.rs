@@ -2,13 +2,12 @@
 
 use std::path::{Component, Path};
 
-use crate::error::{Context, Result, ensure, error};
-use crate::error::{ErrorKind, WithKind};
 use serde::Deserialize;
 
 use super::{Collector, Dataset, Part, locate};
 use crate::{
     data::{Image, each_in_order},
+    error::{Context, ErrorKind, Result, WithKind, ensure, error},
     nn::Depth,
     progress::Progress,
 };

@@ -6,11 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::error::{Context, Result};
 use serde::Deserialize;
 
 use super::Name;
 use crate::{
+    error::{Context, Result},
     files::{Download, cache_folder},
     progress::Progress,
 };

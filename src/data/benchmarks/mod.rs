@@ -14,15 +14,17 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::error::ensure;
-use crate::error::{Context, Result, bail, error};
 #[cfg(test)]
 pub(crate) use manifest::Archive;
 pub(crate) use manifest::Manifest;
 use serde::{Deserialize, Serialize};
 
 use super::{Image, ImageStore};
-use crate::{nn::Depth, progress::Progress};
+use crate::{
+    error::{Context, Result, bail, ensure, error},
+    nn::Depth,
+    progress::Progress,
+};
 
 /// The side that the paper brings every image to.
 pub(crate) const SIDE: usize = 32;

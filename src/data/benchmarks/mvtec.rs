@@ -2,11 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::error::{Result, ensure, error};
-
 use super::{Collector, Dataset, Part, subfolders};
 use crate::{
     data::{Image, each_in_order, find_images, find_mask},
+    error::{Result, ensure, error},
     nn::Depth,
     progress::Progress,
     reference::indices,

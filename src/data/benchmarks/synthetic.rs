@@ -1,12 +1,12 @@
 //! The synthetic set of the paper's §4.4: Gaussian noise whose scale tells the classes apart.
 
-use crate::error::Result;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use super::{Collector, Dataset, Part, SIDE};
 use crate::{
     data::Image,
+    error::Result,
     nn::{Depth, rng},
 };
 

@@ -1,11 +1,11 @@
 //! Where training patches are cut.
 
-use crate::error::{ErrorKind, Result, WithKind};
 use rand::{RngExt, seq::IndexedRandom};
 use rand_distr::{Distribution, weighted::WeightedIndex};
 
 use crate::{
     data::ImageStore,
+    error::{ErrorKind, Result, WithKind},
     methods::Spot,
     nn::Rng,
     reference::indices,
