@@ -41,13 +41,38 @@ fn a_convolutions_output_has_its_gradient_though_a_pool_follows() {
     assert_eq!(found, [0.0, 16.0, 0.0, 0.0]);
 }
 
+#[test]
+fn a_batch_norm_layer_can_be_used_twice() {
+    let twice = |case: &mut Case| {
+        let x = case.uniform([9, 4], -1.0..1.0);
+        let first = case.network.norm_layer("shared", x, true);
+        let squares = case.network.square(first);
+        vec![case.network.norm_layer("shared", squares, true)]
+    };
+    crate::check::Recorded::new(&own(), 0, &twice).check_gradients().unwrap();
+    verify(&gpu(), &own(), 0, &twice).unwrap();
+}
+
 fn formula(source: &str) -> Shader {
     Shader::new(source, "f", context! {})
 }
 
 #[test]
 fn an_operation_without_a_rule_refuses_to_be_differentiated() {
-    let operations: [fn(&mut Tape, Tensor) -> Tensor; 6] = [
+    let operations: [fn(&mut Tape, Tensor) -> Tensor; 8] = [
+        // The running statistics follow x, in place.
+        |tape, x| {
+            let [affine, running, other] = [[2, 3]; 3].map(|shape| tape.input(shape));
+            tape.batch_norm(x, affine, running);
+            tape.running_norm(other, affine, running)
+        },
+        // They have changed by the time that the rule would read them.
+        |tape, x| {
+            let [affine, running, other] = [[2, 3]; 3].map(|shape| tape.input(shape));
+            let y = tape.running_norm(x, affine, running);
+            let z = tape.batch_norm(other, affine, running);
+            tape.add(y, z)
+        },
         Tape::min_rows,
         Tape::digamma,
         |tape, x| tape.pointwise(formula("#formula f(x)\n return $x(i);"), [x], |[x]| x),

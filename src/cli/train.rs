@@ -31,7 +31,7 @@ pub struct Train {
     /// The model file to write
     #[arg(long, value_name = "MODEL")]
     out: PathBuf,
-    /// The share of normal images that may be called abnormal [default: 0.05, or chosen on validation anomalies]
+    /// The share of normal images that may be called abnormal [default: 0.05]
     #[arg(long, value_name = "RATE")]
     false_alarm_rate: Option<f64>,
     #[command(flatten)]

@@ -22,12 +22,12 @@ pub struct Tiling {
 }
 
 impl Tiling {
-    /// Fails unless its windows have whole cells in their middles, and equal margins.
+    /// Fails unless its windows have whole cells in their middles, and in their margins.
     pub fn check(self) -> Result<()> {
         let Self { window, stride, cell } = self;
         let ordered = 1 <= cell && cell <= stride && stride <= window && window <= 4096;
         ensure!(
-            ordered && stride.is_multiple_of(cell) && (window - stride).is_multiple_of(2),
+            ordered && stride.is_multiple_of(cell) && (window - stride).is_multiple_of(2 * cell),
             Model,
             "{self:?} covers no image"
         );

@@ -8,10 +8,8 @@ use crate::{
     error::Result,
     methods::{Session, diverged},
     nn::Array,
-    stats::{conformal::Calibration, quantile, roc::Roc},
+    stats::{conformal::Calibration, quantile},
 };
-
-const ABNORMAL_FOR_THRESHOLD: usize = 10;
 
 pub fn calibrate(
     session: &Session<'_>,
@@ -20,24 +18,18 @@ pub fn calibrate(
     known: &Known,
     held_out: &Collection,
 ) -> Result<Detector> {
-    let Prepared { mut indexed, combination, validation: [normal, abnormal] } = prepared;
+    let Prepared { mut indexed, combination, validation } = prepared;
     indexed.admit(session, held_out)?;
     let maps = indexed.maps(session, "calibrating", held_out, &Vec::from_iter(0..held_out.ids.len()))?;
     let calibration = Calibration::new(combination.scores(&maps))?;
-    let scores = [calibration.scores(), &normal, &abnormal].concat();
+    let scores = [calibration.scores(), &validation].concat();
     if quantile(&scores, 1.0) - quantile(&scores, 0.0) <= 1e-6 {
         return Err(diverged("every image gets the same score"));
     }
 
-    // Anomalies of other kinds may lie nearer than the labelled ones, so those can only lower the threshold.
-    let threshold = match options.false_alarm_rate {
-        None if abnormal.len() >= ABNORMAL_FOR_THRESHOLD => {
-            Roc::new(&normal, &abnormal).balanced_threshold().min(calibration.threshold(DEFAULT_RATE))
-        }
-        rate => calibration.threshold(rate.unwrap_or(DEFAULT_RATE)),
-    };
+    let threshold = calibration.threshold(options.false_alarm_rate.unwrap_or(DEFAULT_RATE));
     let calm = quantile(calibration.scores(), 0.5);
-    let heat_range = [calm, calm + 3.0 * (calibration.threshold(DEFAULT_RATE) - calm).max(1e-3)];
+    let heat_range = [calm, (calm + 3.0 * (calibration.threshold(DEFAULT_RATE) - calm).max(1e-3)).max(calm.next_up())];
 
     let Learned { design, weights: mut arrays, losses, eta, .. } = indexed.learned;
     let roles = known.roles(held_out);

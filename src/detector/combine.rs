@@ -59,6 +59,11 @@ pub struct Reading {
 impl Combination {
     pub fn check(&self) -> Result<()> {
         ensure!(!self.terms.is_empty(), Model, "its score has no terms");
+        ensure!(
+            self.terms.iter().all(|term| term.gain.is_finite() && term.centre.is_finite()),
+            Model,
+            "its weights are not finite"
+        );
         let counted = self.peaks.first().is_some_and(|&fewest| fewest > 0) && self.peaks.is_sorted();
         ensure!(counted, Model, "its score cannot come from the highest {:?} cells", self.peaks);
         Ok(())
@@ -99,12 +104,17 @@ impl Combination {
     pub fn read(&self, design: &Design, mut outputs: Vec<Array>) -> Result<Reading> {
         let means = outputs.pop().expect("μ is the last output");
         let map = self.map(&outputs);
-        ensure!(map.values.iter().all(|cell| cell.is_finite()), Model, "the model gives a score that is not finite");
+        let score = self.peak(&map.values);
+        ensure!(
+            score.is_finite() && map.values.iter().all(|cell| cell.is_finite()),
+            Model,
+            "the model gives a score that is not finite"
+        );
         let highest = (0..map.values.len()).max_by(|&a, &b| map.values[a].total_cmp(&map.values[b])).unwrap_or(0);
         let [row, column] = [highest / map.shape[1], highest % map.shape[1]].map(|at| at / design.tiling.cells());
         let latent = means.shape[2];
         Ok(Reading {
-            score: self.peak(&map.values),
+            score,
             signals: outputs.iter().map(|signal| self.peak(&signal.values)).collect(),
             embedding: means.row(row)[column * latent..][..latent].to_vec(),
             map,

@@ -49,6 +49,12 @@ impl Description {
         let Self { design, combination, .. } = self;
         design.check()?;
         combination.check()?;
+        let [calm, full] = self.heat_range;
+        let in_range = self.threshold.is_finite()
+            && (full - calm).is_finite()
+            && calm <= full
+            && (0.0..=1.0).contains(&self.false_alarm_rate);
+        ensure!(in_range, Model, "its threshold or its scale of heat is out of range");
         if let Some(backbone) = design.extractor.backbone() {
             let recording = backbone.recording(design.preprocessing.channels, true);
             recording.check(arrays)?;

@@ -94,9 +94,11 @@ impl PixelCounts {
 
 impl Detector {
     /// A map at another size, on the detector's one scale: 0 where it starts to show, 1 where it is at its fullest.
-    pub fn heat(&self, map: &Array, size: [usize; 2]) -> Vec<f32> {
+    pub fn heat(&self, map: &Array, size: [usize; 2]) -> Result<Vec<f32>> {
+        ensure!(matches!(map.shape(), [(1..), (1..)]), Usage, "{:?} is no map", map.shape());
+        ensure!(size.iter().all(|side| (1..1 << 16).contains(side)), Usage, "no image is {size:?}");
         let [calm, full] = self.description.heat_range;
-        map.resampled(size).values.into_iter().map(|value| (value - calm) / (full - calm)).collect()
+        Ok(map.resampled(size).values.into_iter().map(|value| (value - calm) / (full - calm)).collect())
     }
 
     /// What the decoder makes of working images. With a backbone it decodes features, so there is nothing to show.
@@ -140,7 +142,7 @@ impl Detector {
                     if let Some(pixels) = &mut pixels {
                         let mask = nth_abnormal.and_then(|nth| masks[nth].as_deref()).map(Image::open).transpose()?;
                         pixels.add(
-                            &self.heat(&assessment.map, image.size()),
+                            &self.heat(&assessment.map, image.size())?,
                             mask.map(|mask| coverage(&mask, image.size())).as_deref(),
                         );
                     }

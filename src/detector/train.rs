@@ -30,8 +30,8 @@ const STAND_INS: usize = 24;
 pub struct Prepared {
     pub(super) indexed: Indexed,
     pub(super) combination: Combination,
-    /// The scores of the normal and of the abnormal validation images.
-    pub(super) validation: [Vec<f32>; 2],
+    /// The scores of the validation images.
+    pub(super) validation: Vec<f32>,
 }
 
 /// Learns, indexes, and weighs the signals: all that can be done before the `to_come` calibration images are seen.
@@ -55,7 +55,7 @@ pub fn prepare(
     let abnormal_maps = indexed.maps(session, "validating", &known.images, &known.abnormal_validation)?;
     let Learned { design, signals, .. } = &indexed.learned;
     let combination = Combination::fit(&Brief::new(design, options, known), signals, &maps, &abnormal_maps);
-    let validation = [combination.scores(&maps), combination.scores(&abnormal_maps)];
+    let validation = [combination.scores(&maps), combination.scores(&abnormal_maps)].concat();
     Ok(Prepared { indexed, combination, validation })
 }
 

@@ -9,6 +9,7 @@ use std::{
 
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
 
 use crate::{
     error::{Context, Error, ErrorKind, Result, WithKind, ensure, error},
@@ -51,11 +52,12 @@ struct Header {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Envelope<T> {
+struct Envelope {
     format_version: u64,
     kind: Kind,
     checksum: String,
-    description: T,
+    /// As text, since the checksum is of that.
+    description: Box<RawValue>,
 }
 
 /// A hash of the arrays' bytes, in the order of their names.
@@ -65,9 +67,23 @@ pub fn checksum(arrays: &Weights) -> String {
     hasher.finalize().to_string()
 }
 
+impl Envelope {
+    /// The checksum that it should have. That of formats 1 and 2 left out the description, the names and the shapes.
+    fn checksum_with(&self, arrays: &Weights) -> String {
+        if self.format_version < 3 {
+            return checksum(arrays);
+        }
+        let mut text = format!("{}\n{}\n", self.description, checksum(arrays));
+        text.extend(arrays.iter().map(|(name, array)| format!("{name} {:?}\n", array.shape)));
+        blake3::hash(text.as_bytes()).to_string()
+    }
+}
+
 /// A file's bytes.
 fn serialise(kind: Kind, description: &impl Serialize, arrays: &Weights) -> Result<Vec<u8>> {
-    let envelope = Envelope { format_version: FORMAT_VERSION, kind, checksum: checksum(arrays), description };
+    let description = serde_json::value::to_raw_value(description).with_kind(ErrorKind::Model)?;
+    let mut envelope = Envelope { format_version: FORMAT_VERSION, kind, checksum: String::new(), description };
+    envelope.checksum = envelope.checksum_with(arrays);
     let metadata = HashMap::from([(KEY.to_owned(), serde_json::to_string(&envelope).with_kind(ErrorKind::Model)?)]);
     let views = arrays.iter().map(|(name, array)| {
         TensorView::new(Dtype::F32, array.shape.clone(), bytemuck::cast_slice(&array.values)).map(|view| (name, view))
@@ -104,7 +120,7 @@ pub fn inconsistent(cause: impl std::fmt::Display) -> Error {
     error!(Model, "its description is damaged: {cause}")
 }
 
-fn envelope(file: &mut impl Read) -> Result<Envelope<serde_json::Value>> {
+fn envelope(file: &mut impl Read) -> Result<Envelope> {
     let text = &envelope_text(file)?;
     let json: serde_json::Value = serde_json::from_str(text).map_err(inconsistent)?;
     let version = json["format_version"].as_u64().ok_or_else(|| error!(Model, "it has no format version"))?;
@@ -113,7 +129,7 @@ fn envelope(file: &mut impl Read) -> Result<Envelope<serde_json::Value>> {
         Model,
         "it is in format {version}, and this gvae reads up to {FORMAT_VERSION}; upgrade gvae"
     );
-    serde_json::from_value(json).map_err(inconsistent)
+    serde_json::from_str(text).map_err(inconsistent)
 }
 
 /// What a file holds, with its description still as the JSON of its format.
@@ -138,9 +154,14 @@ pub fn parse(bytes: &[u8], kind: Kind) -> Result<Contents> {
     };
     let arrays =
         SafeTensors::deserialize(bytes).map_err(damaged)?.tensors().into_iter().map(array).collect::<Result<_>>()?;
-    ensure!(checksum(&arrays) == envelope.checksum, Model, "it is damaged: its arrays do not match their checksum");
+    ensure!(
+        envelope.checksum_with(&arrays) == envelope.checksum,
+        Model,
+        "it is damaged: its contents do not match their checksum"
+    );
     ensure!(envelope.kind == kind, Model, "it is {}, not {kind}", envelope.kind);
-    Ok(Contents { format_version: envelope.format_version, description: envelope.description, arrays })
+    let description = serde_json::from_str(envelope.description.get()).map_err(inconsistent)?;
+    Ok(Contents { format_version: envelope.format_version, description, arrays })
 }
 
 fn named<T>(path: &Path, result: Result<T>) -> Result<T> {

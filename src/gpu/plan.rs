@@ -175,7 +175,7 @@ impl Plan {
     pub(crate) async fn run_models(&mut self, steps: usize, models: usize) -> Result<()> {
         let Some(later_steps) = steps.checked_sub(1) else { return self.receipts.faults.check().await };
         let revision = self.revision.load(Ordering::Relaxed);
-        let stale = self.ran_on.replace(revision) != Some(revision);
+        let stale = self.ran_on != Some(revision);
         let (first, later) = (self.slices(stale), self.slices(false));
         let mut queued = first.iter().chain(std::iter::repeat_n(&later, later_steps).flatten()).peekable();
         let most_work = self.gpu.adapter().capabilities.limits.submit_work;
@@ -199,6 +199,8 @@ impl Plan {
                 self.gpu.wait(oldest).await?;
             }
         }
+        // Only now, since a future can be dropped wherever it waits.
+        self.ran_on = Some(revision);
         Ok(())
     }
 

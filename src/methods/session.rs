@@ -47,7 +47,7 @@ impl<'a> Session<'a> {
     }
 
     /// Keeps unfinished training in `MODEL.checkpoint`, and continues from what is there. With `required`,
-    /// a checkpoint that is damaged or from another run is an error, and not something to replace.
+    /// a checkpoint that is damaged or from another run of this version is an error, and not something to replace.
     pub fn checkpoint_beside(&mut self, model: &Path, required: bool) -> Result<()> {
         self.checkpoint = Some(Checkpoint::beside(model, required, self.progress)?);
         Ok(())

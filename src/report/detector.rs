@@ -92,7 +92,7 @@ pub fn page(session: &Session<'_>, detector: &Detector, evaluation: &Evaluation)
     let working = |judged: &Judged| detector.description.design.preprocessing.read(&judged.path);
     let card = |judged: &&Judged| {
         let (image, assessment) = (working(judged)?, &judged.assessment);
-        let heated = with_heat(&image.to_display(), &detector.heat(&assessment.map, image.size()));
+        let heated = with_heat(&image.to_display(), &detector.heat(&assessment.map, image.size())?);
         let pictures = vec![data_url(&image.to_display(), PICTURE_SIDE)?, data_url(&heated, PICTURE_SIDE)?];
         Ok(
             context! { path => judged.path.display().to_string(), score => assessment.score, p_value => assessment.p_value, abnormal => assessment.abnormal, pictures },

@@ -48,7 +48,7 @@ impl HeatMaps {
             .skip(self.shared)
             .map(|part| if let Component::Normal(name) = part { name } else { "_".as_ref() });
         let pixels = detector.description.design.preprocessing.with_white(Image::open(image)?)?;
-        let heated = with_heat(&pixels.to_display(), &detector.heat(map, pixels.size()));
+        let heated = with_heat(&pixels.to_display(), &detector.heat(map, pixels.size())?);
         files::replace(&files::with_suffix(&self.folder.join(names.collect::<PathBuf>()), ".heat.png"), png(&heated)?)
     }
 }

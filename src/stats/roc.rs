@@ -50,13 +50,6 @@ impl Roc {
     pub fn average_precision(&self) -> f64 {
         self.0.windows(2).map(|pair| (pair[1].recall - pair[0].recall) * pair[1].precision).sum()
     }
-
-    /// The threshold with the best balanced accuracy, halfway between the scores on its two sides.
-    pub fn balanced_threshold(&self) -> f32 {
-        let gain = |index: &usize| self.0[*index].recall - self.0[*index].false_alarm_rate;
-        let best = (0..self.0.len() - 1).rev().max_by(|a, b| gain(a).total_cmp(&gain(b))).unwrap_or(0);
-        self.0[best].threshold.midpoint(self.0[best.saturating_sub(1)].threshold)
-    }
 }
 
 /// [`Roc::auc`].

@@ -15,6 +15,11 @@ use crate::{
 /// The gradients of a node's first inputs. The rest have no rule.
 type Gradients = Vec<Tensor>;
 
+/// The places of the inputs that a node's outputs depend on. Batch norm only updates its running statistics.
+fn read_ports(node: &Node<Op>) -> std::ops::Range<usize> {
+    0..node.inputs.len() - usize::from(node.op == Op::BatchNorm)
+}
+
 impl Tape {
     /// Records the gradients of the sum of `loss`, one for each of `inputs`.
     ///
@@ -37,24 +42,40 @@ impl Tape {
         inputs.iter().map(own).collect()
     }
 
-    /// The tensors that change with `inputs`.
-    fn downstream(&self, inputs: &[Tensor]) -> HashSet<usize> {
+    /// For each node, the places of those of its inputs that change with `inputs`.
+    fn varying_ports(&self, inputs: &[Tensor]) -> Vec<Vec<usize>> {
         let mut reached: HashSet<usize> = inputs.iter().map(|input| input.id).collect();
-        for node in &self.graph.nodes {
-            if node.inputs.iter().any(|input| reached.contains(&input.id)) {
-                reached.extend(node.outputs.iter().map(|output| output.id));
+        let of_node = |node: &Node<Op>| {
+            let ports = Vec::from_iter(read_ports(node).filter(|&port| reached.contains(&node.inputs[port].id)));
+            if !ports.is_empty() {
+                reached.extend(node.outputs.iter().copied().chain(node.updates()).map(|tensor| tensor.id));
             }
-        }
-        reached
+            ports
+        };
+        self.graph.nodes.iter().map(of_node).collect()
     }
 
     /// The gradient of each tensor between `inputs` and `output`.
     fn reverse(&mut self, output: Tensor, seed: Tensor, inputs: &[Tensor]) -> Result<HashMap<usize, Tensor>> {
-        let varying = self.downstream(inputs);
         let mut gradients = HashMap::from([(output.id, seed)]);
-        for node in self.graph.nodes.clone().iter().rev() {
-            let ports: Vec<usize> =
-                (0..node.inputs.len()).filter(|&port| varying.contains(&node.inputs[port].id)).collect();
+        // Rules run after the whole tape, so they would find these changed.
+        let mut overwritten = HashSet::new();
+        for (node, ports) in self.graph.nodes.clone().iter().zip(self.varying_ports(inputs)).rev() {
+            let leads_on = |tensor: Tensor| !ports.is_empty() && gradients.contains_key(&tensor.id);
+            ensure!(
+                !node.updates().any(leads_on),
+                Usage,
+                "{} has no gradient through what it changes in place",
+                node.op
+            );
+            let stale = read_ports(node).any(|port| overwritten.contains(&node.inputs[port].id));
+            ensure!(
+                !(stale && node.outputs.iter().copied().any(leads_on)),
+                Usage,
+                "{} has no gradient, since an input of it is later changed in place",
+                node.op
+            );
+            overwritten.extend(node.updates().map(|tensor| tensor.id));
             for (place, result) in node.outputs.iter().enumerate().filter(|_| !ports.is_empty()) {
                 let Some(gradient) = gradients.get(&result.id).map(|gradient| gradient.reshape(result.shape)) else {
                     continue;

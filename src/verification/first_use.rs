@@ -1,5 +1,7 @@
 //! The first use of an adapter and driver: each form of kernel runs once, and the verdict is kept in the cache.
 
+use std::{collections::BTreeMap, sync::Mutex};
+
 use super::{Recorded, probes};
 use crate::{
     error::{Context, Result},
@@ -8,6 +10,9 @@ use crate::{
     kernels::{Precision, Target, Use},
     progress::Progress,
 };
+
+/// The verdicts that no cache could keep, as in a browser.
+static UNSAVED: Mutex<BTreeMap<String, Vec<String>>> = Mutex::new(BTreeMap::new());
 
 /// A fast path's name, and how to do without it.
 type FastPath = (&'static str, fn(&mut Target));
@@ -73,18 +78,22 @@ pub fn verified(gpu: &Gpu, target: &Target, progress: &dyn Progress) -> Result<T
 pub async fn verified_async(gpu: &Gpu, target: &Target, progress: &dyn Progress) -> Result<Target> {
     let (adapter, has) = (gpu.adapter(), target.capabilities);
     let choices = serde_json::json!([has, target.precision, target.subgroup_sums]);
-    let path = files::adapter_file("verified", &format!("{adapter} {choices}")).ok();
-    let remembered =
-        path.as_ref().and_then(|path| serde_json::from_slice::<Vec<String>>(&std::fs::read(path).ok()?).ok());
+    let subject = format!("{adapter} {choices}");
+    let path = files::adapter_file("verified", &subject).ok();
+    let unsaved = || UNSAVED.lock().expect("nothing panics while it is locked");
+    let saved = || serde_json::from_slice(&std::fs::read(path.as_ref()?).ok()?).ok();
+    let remembered = saved().or_else(|| unsaved().get(&subject).cloned());
     let off = match remembered {
         Some(off) => off,
         None => {
             progress.note("verifying the kernels on this adapter, which is done once");
             let off = faulty_paths(target, async |target| try_out(adapter, target).await).await
                 .with_context(|| format!("{adapter} fails with even the plainest kernels, so nothing is trained or scored on it. Try another driver, or another adapter of `gvae devices`"))?;
-            // Without a cache, the only loss is that this is done each time.
-            path.iter().for_each(|path| drop(files::replace(path, serde_json::json!(off).to_string())));
-            off.into_iter().map(String::from).collect()
+            let off = Vec::from_iter(off.into_iter().map(String::from));
+            if path.is_none_or(|path| files::replace_json(&path, &off).is_err()) {
+                unsaved().insert(subject, off.clone());
+            }
+            off
         }
     };
     off.iter().for_each(|name| progress.note(&format!("{name} is turned off, since it fails on this adapter")));

@@ -13,6 +13,7 @@ use crate::{
     concepts::Embedder,
     data::benchmarks::{cifar, idx, malaria},
     detector::Detector,
+    files::{self, Kind},
 };
 
 /// Refuses any one allocation over 64 MiB on a thread that asked for that, which aborts the test.
@@ -121,14 +122,31 @@ proptest! {
         let (header, arrays) = rest.split_at(u64::from_le_bytes(length.try_into().unwrap()) as usize);
         let mut header: Value = serde_json::from_slice(header).unwrap();
         let envelope = serde_json::from_str(header["__metadata__"]["gvae"].as_str().unwrap()).unwrap();
-        header["__metadata__"]["gvae"] = edited(envelope, edits).to_string().into();
+        header["__metadata__"]["gvae"] = edited(envelope, edits.clone()).to_string().into();
         let (header, file) = (header.to_string(), tempfile::NamedTempFile::new().unwrap());
         std::fs::write(&file, [&(header.len() as u64).to_le_bytes(), header.as_bytes(), arrays].concat()).unwrap();
+        if name.starts_with('3') {
+            // Its checksum would refuse every edit, so it is saved again, as a careless tool would.
+            let saved = files::parse(&bytes, Kind::Detector).unwrap();
+            files::save(file.path(), Kind::Detector, &edited(saved.description, edits), &saved.arrays).unwrap();
+        }
         match Embedder::load(file.path()) {
             // Exporting records every network that scoring does, and needs no device.
             Ok(Embedder::Detector(detector)) => prop_assert!(Detector::to_onnx(&detector).is_ok()),
             Ok(Embedder::Concepts(_)) => prop_assert_eq!(name, "1/concepts"),
             Err(error) => prop_assert!(error.to_string().starts_with("cannot load")),
         }
+    }
+}
+
+#[test]
+fn no_flipped_bit_in_a_header_changes_a_model_unnoticed() {
+    let mut bytes =
+        std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-3/patches.safetensors")).unwrap();
+    let sound = Detector::from_bytes(&bytes).unwrap();
+    for at in 0..8 + usize::from(u16::from_le_bytes([bytes[0], bytes[1]])) {
+        bytes[at] ^= 1 << (at % 3);
+        assert!(Detector::from_bytes(&bytes).ok().is_none_or(|detector| detector == sound), "byte {at}");
+        bytes[at] ^= 1 << (at % 3);
     }
 }

@@ -56,7 +56,7 @@ fn false_alarms_come_at_about_the_promised_rate() {
 }
 
 #[test]
-fn the_papers_method_chooses_eta_and_its_threshold_on_validation_data() {
+fn the_papers_method_chooses_eta_on_validation_data_and_labels_leave_its_rate_alone() {
     let here = Workspace::with_parts(32);
     (40..110).for_each(|seed| part(32, 32, 1000 + seed, false).save(here.file(format!("good/{seed}.png"))).unwrap());
     (0..40).for_each(|seed| part(32, 32, 2000 + seed, true).save(here.file(format!("bad/{seed}.png"))).unwrap());
@@ -68,6 +68,7 @@ fn the_papers_method_chooses_eta_and_its_threshold_on_validation_data() {
             && about["combination"]["terms"].as_array().unwrap().len() == 1
             && about["combination"]["terms"][0]["signal"] == "latent"
     );
+    assert_eq!(about["false_alarm_rate"], 0.05);
     assert_eq!(here.ok("info m").out.matches("last stage, η").count(), 1);
     let (scores, means) = (here.ok("score m new/bad").column(1), here.ok("embed m new/bad").rows());
     for (score, mean) in scores.iter().zip(means) {

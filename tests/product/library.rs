@@ -99,7 +99,8 @@ fn a_caller_can_tell_errors_apart() {
     let [dark, good] =
         [Image::from_u16([1, 1, 1], &[9]), Image::open(&here.path("good/0.png"))].map(|image| [image.unwrap()]);
     assert_eq!(scorer.assess(&dark).unwrap_err().kind(), ErrorKind::Image);
-    scorer.assess(&good).unwrap();
+    let map = scorer.assess(&good).unwrap().remove(0).map;
+    assert_eq!(scorer.detector().heat(&map, [10, 0]).unwrap_err().kind(), ErrorKind::Usage);
     gpu.destroy();
     assert_eq!(scorer.assess(&good).unwrap_err().kind(), ErrorKind::DeviceLost);
 }

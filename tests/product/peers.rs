@@ -21,7 +21,7 @@ fn export_agrees(here: &Workspace, model: &str, images: &str) {
     let mut scorer = Scorer::new(&Session::new(&GPU, &Silent), &detector).unwrap();
     let record = |path: &std::path::Path, result: gvae::Result<(gvae::detector::Assessment, _)>| {
         let assessment = result?.0;
-        let heat = detector.heat(&assessment.map, Image::open(path)?.size());
+        let heat = detector.heat(&assessment.map, Image::open(path)?.size())?;
         expected.push(json!({ "path": path, "score": assessment.score, "p_value": assessment.p_value, "abnormal": assessment.abnormal, "heat": heat }));
         gvae::Result::<_>::Ok(())
     };
