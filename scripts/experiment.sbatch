@@ -10,4 +10,11 @@
 set -euo pipefail
 out=${1:?usage: sbatch --array=0-N experiment.sbatch FOLDER OPTIONS...}
 shift
+# Vulkan ignores CUDA_VISIBLE_DEVICES. Where a task sees all of its node's GPUs, it takes the one that Slurm gave it.
+given=${SLURM_JOB_GPUS:-0}
+given=${given%%,*}
+visible=$("${GVAE:-gvae}" devices | grep '^[0-9]*:' | grep -vc 'software adapter' || true)
+if [ -z "${GVAE_ADAPTER:-}" ] && [ "$visible" -gt 1 ] && [ "$given" -lt "$visible" ]; then
+    export GVAE_ADAPTER=$given
+fi
 exec "${GVAE:-gvae}" experiment "$@" --shard "$SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_COUNT" --out "$out/part-$SLURM_ARRAY_TASK_ID"

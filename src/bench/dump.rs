@@ -2,7 +2,11 @@
 
 use std::{fs, path::Path};
 
-use crate::{error::Result, files, gpu::Program};
+use crate::{
+    error::{Result, ensure},
+    files,
+    gpu::Program,
+};
 
 /// A file's first line, by which a later dump knows that nobody has edited the rest.
 fn mark(rest: &str) -> String {
@@ -14,7 +18,7 @@ fn is_unedited(path: &Path) -> bool {
 }
 
 /// Writes each dispatch's WGSL as `NN-name.wgsl`, numbered as the program prints them.
-/// The other files of an earlier dump there are removed, unless they were edited.
+/// The other files of an earlier dump there are removed. One that was edited is never removed or replaced.
 pub fn dump(program: &Program, folder: &Path) -> Result<()> {
     let digits = program.dispatches.len().to_string().len().max(2);
     let mut written = Vec::new();
@@ -22,6 +26,7 @@ pub fn dump(program: &Program, folder: &Path) -> Result<()> {
         let first_kernel = dispatch.label.split(' ').next().unwrap_or_default();
         let path = folder.join(format!("{number:0digits$}-{first_kernel}.wgsl"));
         let rest = format!("// Grid {:?}.\n{}", dispatch.grid, dispatch.source);
+        ensure!(!path.exists() || is_unedited(&path), Data, "{} was edited, and this would replace it", path.display());
         files::replace(&path, format!("{}\n{rest}", mark(&rest)))?;
         written.push(path);
     }

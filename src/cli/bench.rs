@@ -12,7 +12,7 @@ use crate::{
     data::Preprocessing,
     detector::{Options, Pretrained},
     error::{ErrorKind, Result, WithKind},
-    files,
+    files::{self, Output},
     gpu::Plan,
     kernels::Target,
     methods::Session,
@@ -129,7 +129,7 @@ impl Detector {
             pretrained: self.pretrained.then(|| Pretrained::without_weights("resnet18")).transpose()?,
             ..Options::default()
         };
-        let design = options.design(Preprocessing { channels, white: None, resize: options.resize([height, width]) });
+        let design = options.design(Preprocessing::plain(channels, options.resize([height, width])));
         design.check().with_kind(ErrorKind::Usage)?;
         let session = Session::with_target(&gpu, context.unverified_target(&gpu)?, &context.terminal);
         for (name, program) in design.programs(&session, &options)? {
@@ -142,7 +142,7 @@ impl Detector {
 
 impl Step {
     fn run(self, context: &Context) -> Result<()> {
-        self.trace.iter().try_for_each(|path| files::check_output(path))?;
+        self.trace.iter().try_for_each(|path| Output::Json.check(path))?;
         let (start, gpu) = (Instant::now(), context.gpu()?);
         let timed = !self.explain && self.dump.is_none();
         let mut target = if timed { context.target(&gpu)? } else { context.unverified_target(&gpu)? };
@@ -156,7 +156,7 @@ impl Step {
             return Ok(());
         }
         let time = bench::time_step(&gpu, &mut trainer, target.precision, start, self.steps)?;
-        self.trace.iter().try_for_each(|path| files::replace(path, bench::trace(&trainer.plan)?.to_string()))?;
+        self.trace.iter().try_for_each(|path| Output::Json.write(path, bench::trace(&trainer.plan)?.to_string()))?;
         if self.json {
             return print_json(&time);
         }
@@ -176,7 +176,7 @@ impl Step {
 
 impl Kernels {
     fn run(self, context: &Context) -> Result<()> {
-        self.roofline.iter().try_for_each(|path| files::check_output(path))?;
+        self.roofline.iter().try_for_each(|path| Output::Svg.check(path))?;
         let saved: Option<KernelTimes> = self.compare.as_deref().map(files::read_json).transpose()?;
         let (gpu, workload) =
             (context.gpu()?, self.workload.or(self.shapes.shape.is_empty().then_some(Workload::PAPER)));
@@ -190,7 +190,7 @@ impl Kernels {
             &context.terminal,
         )?;
         context.terminal.clear();
-        self.roofline.iter().try_for_each(|path| files::replace(path, report::roofline(&times)?))?;
+        self.roofline.iter().try_for_each(|path| Output::Svg.write(path, report::roofline(&times)?))?;
         if self.json {
             return print_json(&times);
         }

@@ -9,9 +9,9 @@ use super::{
 };
 use crate::{
     concepts::{self, Concepts, Embedder, Embedding, Examples, Finder, Options, Study},
-    data::find_images,
+    data::list_images,
     error::{Result, ensure},
-    files::{self, path_field},
+    files::{self, Kind, Output, path_field},
     gpu::Gpu,
     nn::{Array, rng},
     progress::Progress,
@@ -135,6 +135,7 @@ impl Fitting {
         out: &Path,
         resume: bool,
     ) -> Result<(Concepts, Embedding)> {
+        Output::Model(Kind::Concepts).check(out)?;
         let options = Options {
             latent: self.latent,
             steps: self.steps,
@@ -161,9 +162,9 @@ impl Collection {
 impl Clusters {
     fn run(self, context: &Context) -> Result<()> {
         let (collection, terminal) = (&self.collection, &context.terminal);
-        self.page.iter().try_for_each(|page| files::check_output(page))?;
+        self.page.iter().try_for_each(|page| Output::Html.check(page))?;
         let (embedder, paths, gpu) =
-            (Embedder::load(&collection.model)?, find_images(&collection.folder)?, context.gpu()?);
+            (Embedder::load(&collection.model)?, list_images(&collection.folder, &context.terminal)?, context.gpu()?);
         ensure!(
             !self.only_abnormal || matches!(embedder, Embedder::Detector(_)),
             Usage,
@@ -184,7 +185,7 @@ impl Clusters {
             clusters: &clusters,
             preprocessing: embedder.preprocessing(),
         };
-        self.page.iter().try_for_each(|page| files::replace(page, space.page()?))?;
+        self.page.iter().try_for_each(|page| Output::Html.write(page, space.page()?))?;
         super::embed::print_points(&paths, Some(&clusters.labels), &embedding.latent)?;
         terminal.verdict()
     }
@@ -193,7 +194,8 @@ impl Clusters {
 impl Find {
     fn run(self, context: &Context) -> Result<()> {
         let (collection, terminal) = (&self.collection, &context.terminal);
-        let (embedder, listed) = (Embedder::load(&collection.model)?, find_images(&collection.folder)?);
+        let (embedder, listed) =
+            (Embedder::load(&collection.model)?, list_images(&collection.folder, &context.terminal)?);
         let (gpu, paths) = (context.gpu()?, Examples::joined(&listed, &[&self.like[..], &self.unlike].concat())?);
         let session = context.session(&gpu)?;
         let (paths, embedding) = embedder.embed(&session, &paths, false, &mut |error| terminal.broken(&error))?;
@@ -228,9 +230,11 @@ impl Find {
 }
 
 fn study(context: &Context, folder: &Path, out: &Path, model: Option<PathBuf>, fitting: &Fitting) -> Result<()> {
-    let (paths, terminal) = (find_images(folder)?, &context.terminal);
+    let (paths, terminal) = (list_images(folder, &context.terminal)?, &context.terminal);
     Study::group(&concepts::classes(folder, &paths))?;
-    files::check_writable(&out.join("study.html"))?;
+    for (name, output) in [("study.html", Output::Html), ("space.html", Output::Html), ("study.json", Output::Json)] {
+        output.check(&out.join(name))?;
+    }
     let gpu = context.gpu()?;
     let mut session = context.session(&gpu)?;
     let (concepts, (paths, embedding)) = match model.as_deref().map(Concepts::load).transpose()? {
@@ -249,8 +253,8 @@ fn study(context: &Context, folder: &Path, out: &Path, model: Option<PathBuf>, f
         clusters,
         preprocessing: concepts.description.preprocessing,
     };
-    files::replace(&out.join("space.html"), space.page()?)?;
-    files::replace(&out.join("study.html"), study_page(&concepts, &study)?)?;
+    Output::Html.write(&out.join("space.html"), space.page()?)?;
+    Output::Html.write(&out.join("study.html"), study_page(&concepts, &study)?)?;
     files::replace_json(&out.join("study.json"), &study)?;
     terminal.clear();
     terminal.note(&format!("saved study.html, study.json and space.html in {}", out.display()));
@@ -264,7 +268,7 @@ impl Command {
     pub fn run(self, context: &Context) -> Result<()> {
         match self {
             Self::Fit { folder, out, resume, fitting } => {
-                fitting.fit(context, &context.gpu()?, &find_images(&folder)?, &out, resume).map(drop)
+                fitting.fit(context, &context.gpu()?, &list_images(&folder, &context.terminal)?, &out, resume).map(drop)
             }
             Self::Clusters(command) => command.run(context),
             Self::Find(command) => command.run(context),

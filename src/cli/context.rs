@@ -7,7 +7,7 @@ use clap::Args;
 use super::terminal::Terminal;
 use crate::{
     bench::Tuning,
-    data::find_images,
+    data::list_images,
     detector::Pretrained,
     error::Result,
     gpu::{Adapter, Family, Gpu},
@@ -87,7 +87,7 @@ impl Context {
     pub fn images(&self, paths: &[PathBuf]) -> Vec<PathBuf> {
         paths
             .iter()
-            .flat_map(|path| find_images(path).inspect_err(|error| self.terminal.broken(error)))
+            .flat_map(|path| list_images(path, &self.terminal).inspect_err(|error| self.terminal.broken(error)))
             .flatten()
             .collect()
     }
@@ -95,8 +95,8 @@ impl Context {
 
 #[derive(Args)]
 pub struct Features {
-    /// Uses a pretrained network's features: `resnet18`, downloaded once from Hugging Face, or a safetensors file of its weights
-    #[arg(long, value_name = "resnet18|FILE")]
+    /// Uses a pretrained network's features: `resnet18`, downloaded once from Hugging Face, or a safetensors file of its weights. `none` learns from scratch
+    #[arg(long, value_name = "none|resnet18|FILE")]
     features: Option<PathBuf>,
 }
 
@@ -106,6 +106,6 @@ impl Features {
             Some(name) => Pretrained::from_hub(name, &context.terminal),
             None => Pretrained::from_file(source),
         };
-        self.features.as_deref().map(load).transpose()
+        self.features.as_deref().filter(|source| *source != "none").map(load).transpose()
     }
 }

@@ -6,6 +6,7 @@ use super::{context::Context, eval};
 use crate::{
     detector::{Detector, Folders, Options},
     error::Result,
+    files::{Kind, Output},
     progress::Progress,
 };
 
@@ -23,12 +24,15 @@ impl Demo {
         context.terminal.note(
             "Fashion-MNIST (Zalando Research, MIT licence). Ankle boots are normal. Training sees a few bags as anomalies, and the test has all nine other classes.",
         );
+        let page = self.out.join("report.html");
+        Output::Html.check(&page)?;
+        Output::Model(Kind::Detector).check(&model)?;
         let [training, test] = Folders::of_sample(&self.out)?;
         let detector = context.checkpointed(&gpu, &model, false, |session| {
             let detector = Detector::train(session, &training, &Options { seed: context.seed, ..Options::default() })?;
             detector.save(&model).map(|()| detector)
         })?;
-        let metrics = eval::measure(&context.session(&gpu)?, &detector, &test, Some(&self.out.join("report.html")))?;
+        let metrics = eval::measure(&context.session(&gpu)?, &detector, &test, Some(&page))?;
         context.terminal.clear();
         eval::print_metrics(&metrics)
     }

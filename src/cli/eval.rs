@@ -9,7 +9,7 @@ use super::{
 use crate::{
     detector::{Detector, Folders, Metrics},
     error::Result,
-    files,
+    files::Output,
     methods::Session,
     report,
 };
@@ -41,10 +41,9 @@ pub struct Eval {
 
 /// Evaluates, and writes the page if there is a path for it.
 pub fn measure(session: &Session<'_>, detector: &Detector, folders: &Folders, page: Option<&Path>) -> Result<Metrics> {
-    page.into_iter().try_for_each(files::check_output)?;
     let evaluation = detector.evaluate(session, folders)?;
     if let Some(page) = page {
-        files::replace(page, report::detector::page(session, detector, &evaluation)?)?;
+        Output::Html.write(page, report::detector::page(session, detector, &evaluation)?)?;
         session.progress.note(&format!("saved {}", page.display()));
     }
     Ok(evaluation.metrics)
@@ -59,6 +58,7 @@ pub fn print_metrics(metrics: &Metrics) -> Result<()> {
 
 impl Eval {
     pub fn run(self, context: &Context) -> Result<()> {
+        self.report.iter().try_for_each(|page| Output::Html.check(page))?;
         let (detector, gpu) = (Detector::load(&self.model)?, context.gpu()?);
         let folders = Folders { normal: self.normal, abnormal: self.abnormal, masks: self.masks };
         let metrics = measure(&context.session(&gpu)?, &detector, &folders, self.report.as_deref())?;

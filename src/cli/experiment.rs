@@ -12,7 +12,7 @@ use crate::{
     detector::Parts,
     error::{Result, error},
     experiment::{Grid, Preset, Results, Settings},
-    files,
+    files::Output,
     methods::Method,
     progress::Progress,
     report::experiment::{Table, page},
@@ -86,7 +86,7 @@ pub struct Experiment {
 
 fn conclude(context: &Context, results: &Results, folder: &Path) -> Result<()> {
     results.write_csv()?;
-    files::replace(&folder.join("report.html"), page(results)?)?;
+    Output::Html.write(&folder.join("report.html"), page(results)?)?;
     context.terminal.clear();
     context.terminal.note(&format!("saved results.csv and report.html in {}", folder.display()));
     print(Table::new(results, None))

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::{detector::Detector, error::Result, files};
+use crate::{detector::Detector, error::Result, files::Output};
 
 /// Writes the whole detector as ONNX, from resizing to the threshold.
 #[derive(Args)]
@@ -18,8 +18,7 @@ pub struct Export {
 impl Export {
     pub fn run(self) -> Result<()> {
         let detector = Detector::load(&self.model)?;
-        files::check_output(&self.onnx)?;
-        files::replace(&self.onnx, detector.to_onnx()?)?;
+        Output::Onnx.write(&self.onnx, detector.to_onnx()?)?;
         super::terminal::tell(format_args!("saved {}", self.onnx.display()));
         Ok(())
     }

@@ -35,7 +35,7 @@ pub fn spectrum(concepts: &Concepts) -> String {
     format!("the code's variance along its first 1 to 10 principal axes: {}", totals.collect::<Vec<_>>().join(", "))
 }
 
-fn input(Preprocessing { channels, white, resize }: Preprocessing) -> String {
+fn input(Preprocessing { channels, white, resize, .. }: Preprocessing) -> String {
     let depth = white.map_or(String::from("8 bits"), |white| format!("16 bits with white at {white}"));
     let size = match resize {
         Resize::Square(side) => format!("whole at {side} x {side}"),

@@ -22,7 +22,7 @@ pub struct Score {
     /// Files and folders
     #[arg(required = true)]
     paths: Vec<PathBuf>,
-    /// Also writes each image with its heat map, as NAME.heat.png
+    /// Also writes each image with its heat map, as NAME.EXT.heat.png
     #[arg(long, value_name = "DIR")]
     heatmaps: Option<PathBuf>,
 }
@@ -52,7 +52,8 @@ impl Score {
             done += 1;
             if maps.len() == MAPS_AT_ONCE || done == paths.len() {
                 let maps = std::mem::take(&mut maps);
-                heat_maps.as_ref().map(|heat_maps| heat_maps.write_all(&detector, maps)).transpose()?;
+                let errors = heat_maps.as_ref().map(|heat_maps| heat_maps.write_all(&detector, maps));
+                errors.iter().flatten().for_each(|error| terminal.broken(error));
             }
             terminal.advance(done)
         })?;

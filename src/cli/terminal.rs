@@ -4,17 +4,22 @@ use std::{
     cell::Cell,
     fmt::Display,
     io::{self, IsTerminal, Write},
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use signal_hook::{
+    consts::{SIGINT, SIGTERM},
+    flag,
+};
 
 use crate::{
     error::{Error, Result, ensure},
     progress::Progress,
 };
-
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 /// Prints a result. Unlike `println!`, it does not panic if the output is closed or full.
 pub fn print(text: impl Display) -> Result<()> {
@@ -40,6 +45,7 @@ pub fn tell(text: impl Display) {
 pub struct Terminal {
     bar: ProgressBar,
     broken: Cell<usize>,
+    interrupted: Arc<AtomicBool>,
 }
 
 impl Default for Terminal {
@@ -49,6 +55,7 @@ impl Default for Terminal {
         Self {
             bar: ProgressBar::hidden().with_style(style).with_finish(ProgressFinish::AndClear),
             broken: Cell::new(0),
+            interrupted: Arc::default(),
         }
     }
 }
@@ -56,12 +63,12 @@ impl Default for Terminal {
 impl Terminal {
     /// From now on, Ctrl-C or a request to terminate stops the work at its next safe point. A second one stops it at once.
     pub fn stop_gently(&self) -> Result<()> {
-        Ok(ctrlc::set_handler(|| {
-            if INTERRUPTED.swap(true, Ordering::Relaxed) {
-                std::process::exit(1);
-            }
-        })
-        .map_err(io::Error::other)?)
+        // A hang-up is left alone, so that `nohup` can have it ignored.
+        for signal in [SIGINT, SIGTERM] {
+            flag::register_conditional_shutdown(signal, 1, self.interrupted.clone())?;
+            flag::register(signal, self.interrupted.clone())?;
+        }
+        Ok(())
     }
 
     /// Begins a stretch of work, unless rows of results on the same screen already show its progress.
@@ -77,7 +84,7 @@ impl Terminal {
         self.bar.set_draw_target(ProgressDrawTarget::hidden());
     }
 
-    /// Reports a file that cannot be read, without stopping.
+    /// Reports a file that cannot be read or written, without stopping.
     pub fn broken(&self, error: &Error) {
         self.note(&format!("error: {error}"));
         self.broken.set(self.broken.get() + 1);
@@ -86,7 +93,7 @@ impl Terminal {
     /// Fails if any file was [`Self::broken`].
     pub fn verdict(&self) -> Result<()> {
         self.clear();
-        ensure!(self.broken.get() == 0, Image, "{} of the files could not be read", self.broken.get());
+        ensure!(self.broken.get() == 0, Image, "{} of the files could not be read or written", self.broken.get());
         Ok(())
     }
 }
@@ -102,7 +109,7 @@ impl Progress for Terminal {
     fn advance(&self, done: usize) -> Result<()> {
         self.bar.set_position(done as u64);
         ensure!(
-            !INTERRUPTED.load(Ordering::Relaxed),
+            !self.interrupted.load(Ordering::Relaxed),
             Interrupted,
             "interrupted; the same command continues from what was saved"
         );

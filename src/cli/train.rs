@@ -9,6 +9,7 @@ use super::context::{Context, Features};
 use crate::{
     detector::{Detector, Folders, Framing, Options},
     error::Result,
+    files::{Kind, Output},
     methods::Method,
     progress::Progress,
 };
@@ -71,7 +72,7 @@ struct Sizes {
     /// Adam's peak learning rate
     #[arg(long, value_name = "RATE")]
     learning_rate: Option<f32>,
-    /// The weight of normal images against anomalies, from 0 to 1
+    /// The weight of normal images against anomalies: over 0 and under 1
     #[arg(long)]
     eta: Option<f32>,
     /// Latent draws for each image
@@ -81,6 +82,7 @@ struct Sizes {
 
 impl Train {
     pub fn run(self, context: &Context) -> Result<()> {
+        Output::Model(Kind::Detector).check(&self.out)?;
         let Sizes { mode: framing, size, width, latent, steps, batch, learning_rate: rate, eta, draws } = self.sizes;
         let (method, false_alarm_rate, pretrained, seed) =
             (self.method, self.false_alarm_rate, self.features.load(context)?, context.seed);

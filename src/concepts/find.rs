@@ -5,6 +5,7 @@ use std::{collections::HashMap, path::PathBuf};
 use rand::seq::IndexedRandom;
 
 use crate::{
+    data::real_path,
     error::{Result, ensure, error},
     nn::{Array, Rng},
     stats::{ascending, mean_shift::Clusters, pairwise, projection::Principal, quantile, squared_distance},
@@ -29,7 +30,7 @@ pub struct Examples {
 
 /// The index of each file, under the one name that all its spellings share.
 fn by_real_path(paths: &[PathBuf]) -> HashMap<PathBuf, usize> {
-    paths.iter().enumerate().filter_map(|(index, path)| Some((path.canonicalize().ok()?, index))).collect()
+    paths.iter().enumerate().filter_map(|(index, path)| Some((real_path(path).ok()?, index))).collect()
 }
 
 impl Examples {
@@ -38,7 +39,7 @@ impl Examples {
         let (mut paths, mut known) = (collection.to_vec(), by_real_path(collection));
         for example in examples {
             crate::data::Image::open(example)?;
-            known.entry(example.canonicalize()?).or_insert_with(|| {
+            known.entry(real_path(example)?).or_insert_with(|| {
                 paths.push(example.clone());
                 paths.len() - 1
             });
@@ -51,7 +52,7 @@ impl Examples {
         let known = by_real_path(paths);
         let place = |path: &PathBuf| {
             known
-                .get(&path.canonicalize()?)
+                .get(&real_path(path)?)
                 .copied()
                 .ok_or_else(|| error!(Data, "the example {} cannot be read", path.display()))
         };

@@ -1,14 +1,18 @@
 //! From an image file to plain grey or colour pixels, upright and opaque.
 
 use std::{
-    fs,
-    io::{self, BufRead, Cursor, Seek},
+    io::{BufRead, Cursor, Seek},
     path::Path,
+    sync::Arc,
 };
 
 use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
-use super::Image;
+use super::{
+    Image,
+    pages::{self, Animation},
+    tiff,
+};
 use crate::{
     error::{Context, Error, Result, bail, ensure, error},
     nn::Depth,
@@ -22,15 +26,14 @@ const SUPPORTED: &str = "gvae reads PNG, JPEG, TIFF, BMP and WebP";
 
 /// However it is made, an image whose colours are all grey has one channel, and one in 16 bits whose levels all fit 8 has 8.
 impl Image {
-    /// Decodes a file by its contents, whatever its name.
+    /// Decodes a file by its contents, whatever its name. If it has several pages, `stack.tif#2` is the second.
     pub fn open(path: &Path) -> Result<Self> {
-        let attempt = || read(ImageReader::open(path)?, fs::metadata(path)?.len(), || fs::read(path));
-        attempt().with_context(|| path.display())
+        open(path).and_then(Decoded::flatten).with_context(|| path.display())
     }
 
-    /// Decodes the bytes of a file.
+    /// Decodes the bytes of a file of one page.
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        read(ImageReader::new(Cursor::new(bytes)), bytes.len() as u64, || Ok(bytes.to_vec()))
+        read(ImageReader::new(Cursor::new(bytes)), None)?.flatten()
     }
 
     /// From `[height, width, channels]` samples: grey with 1 channel, or red, green and blue with 3.
@@ -63,29 +66,80 @@ fn check_samples(shape @ [height, width, channels]: [usize; 3], samples: usize) 
     Ok(size)
 }
 
-/// `whole` gives all the bytes, for the formats that need a second look.
-fn read(reader: ImageReader<impl BufRead + Seek>, len: u64, whole: impl Fn() -> io::Result<Vec<u8>>) -> Result<Image> {
-    let mut reader = reader.with_guessed_format()?;
-    ensure!(len > 0, Image, "the file is empty");
-    let format = reader
-        .format()
-        .filter(ImageFormat::reading_enabled)
-        .ok_or_else(|| error!(Image, "its format is not supported; {SUPPORTED}"))?;
+/// An image as its file has it, but upright.
+pub(super) struct Decoded {
+    pub image: DynamicImage,
+    /// Whether its one channel of 16 bits is signed, which the image crate cannot say.
+    pub signed: bool,
+}
+
+impl From<DynamicImage> for Decoded {
+    fn from(image: DynamicImage) -> Self {
+        Self { image, signed: false }
+    }
+}
+
+impl Decoded {
+    fn flatten(self) -> Result<Image> {
+        match self.image.as_luma16() {
+            Some(levels) if self.signed && levels.iter().any(|level| level.cast_signed() < 0) => {
+                Ok(Image::new([levels.height() as usize, levels.width() as usize, 1], Depth::I16, levels))
+            }
+            _ => flatten(&self.image),
+        }
+    }
+}
+
+pub(super) fn open(path: &Path) -> Result<Decoded> {
+    let (file, page) = pages::split(path);
+    read(ImageReader::open(&file)?, page.map(|page| (file.as_path(), page)))
+}
+
+pub(super) fn limits() -> image::Limits {
     let mut limits = image::Limits::default();
     limits.max_alloc = Some(16 * MAX_PIXELS);
-    reader.limits(limits);
-    let mut decoder = match reader.into_decoder() {
-        Err(ImageError::Unsupported(_)) if format == ImageFormat::Tiff => {
-            return flatten(&super::tiff::decode(whole()?)?);
-        }
-        decoder => decoder.map_err(explain)?,
-    };
+    limits
+}
+
+pub(super) fn upright(mut decoder: impl ImageDecoder) -> Result<DynamicImage> {
     check_size(decoder.dimensions().0, decoder.dimensions().1)?;
-    ensure!(format != ImageFormat::Jpeg || jpeg_is_complete(&whole()?), Image, "the JPEG is truncated");
     let orientation = decoder.orientation().map_err(explain)?;
     let mut image = DynamicImage::from_decoder(decoder).map_err(explain)?;
     image.apply_orientation(orientation);
-    flatten(&image)
+    Ok(image)
+}
+
+/// `named` is the file and its page, if one was named.
+fn read(reader: ImageReader<impl BufRead + Seek>, named: Option<(&Path, usize)>) -> Result<Decoded> {
+    let reader = reader.with_guessed_format()?;
+    let format = reader.format().filter(ImageFormat::reading_enabled);
+    let mut file = reader.into_inner();
+    ensure!(!file.fill_buf()?.is_empty(), Image, "the file is empty");
+    let format = format.ok_or_else(|| error!(Image, "its format is not supported; {SUPPORTED}"))?;
+    let page = named.map(|(_, page)| page);
+    if format == ImageFormat::Tiff {
+        let directories = tiff::pages(&mut file)?;
+        return tiff::decode(file, directories[pages::choose(page, directories.len())?]);
+    }
+    let animation = match named {
+        Some((path, _)) => Animation::kept(path, format, &mut file)?,
+        None => Animation::of(format, &mut file)?.map(Arc::new),
+    };
+    if let Some(Animation { frames }) = animation.as_deref() {
+        return Ok(frames[pages::choose(page, frames.len())?].clone().into());
+    }
+    pages::choose(page, 1)?;
+    file.rewind()?;
+    let mut reader = ImageReader::with_format(&mut file, format);
+    reader.limits(limits());
+    let image = upright(reader.into_decoder().map_err(explain)?);
+    if format == ImageFormat::Jpeg {
+        let mut bytes = Vec::new();
+        file.rewind()?;
+        file.read_to_end(&mut bytes)?;
+        ensure!(jpeg_is_complete(&bytes), Image, "the JPEG is truncated");
+    }
+    image.map(Decoded::from)
 }
 
 pub(super) fn check_size(width: u32, height: u32) -> Result<()> {
@@ -99,7 +153,7 @@ pub(super) fn check_size(width: u32, height: u32) -> Result<()> {
     Ok(())
 }
 
-fn explain(error: ImageError) -> Error {
+pub(super) fn explain(error: ImageError) -> Error {
     match error {
         ImageError::Unsupported(error) => error!(Image, "{error}; save it as PNG"),
         other => error!(Image, "it is truncated or damaged ({})", other.to_string().trim()),
@@ -157,6 +211,9 @@ fn flatten(image: &DynamicImage) -> Result<Image> {
     if depth == Depth::U8 || image.levels().all(|level| level % 257.0 == 0.0) {
         let samples: Vec<u8> = image.levels().map(|level| (level / 257.0 + 0.5) as u8).collect();
         image = Image::new([size[0], size[1], channels], Depth::U8, &samples);
+    } else if depth == Depth::F32 {
+        // Floats have their white at 1, whatever the white of a model's 16-bit images.
+        image = Image::new([size[0], size[1], channels], Depth::F32, &Vec::from_iter(image.values()));
     }
     Ok(image)
 }

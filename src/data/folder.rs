@@ -1,18 +1,28 @@
 //! Finding the images in folders, and reading them on all cores.
 
 use std::{
+    collections::BTreeMap,
     path::{Path, PathBuf},
     sync::mpsc,
 };
 
 use image::{ImageFormat, ImageReader};
 use rayon::prelude::*;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
-use crate::error::{Context, Error, Result, ensure};
+use super::pages;
+use crate::{
+    error::{Context, Error, Result, ensure},
+    progress::{Progress, Silent},
+};
 
 /// Photographs in these formats are reported as unreadable, not passed over as if they were notes.
 const OTHER_IMAGE_EXTENSIONS: [&str; 7] = ["heic", "heif", "jxl", "jp2", "dng", "cr2", "nef"];
+
+/// What a heat map's name adds to its image's.
+pub const HEAT_MAP_SUFFIX: &str = ".heat.png";
+/// Of each kind of file that is passed over.
+const NAMES_SHOWN: usize = 3;
 
 fn is_image(path: &Path) -> bool {
     let extension = path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).unwrap_or_default();
@@ -26,50 +36,75 @@ fn is_image(path: &Path) -> bool {
     };
     ImageFormat::from_extension(&extension).is_some()
         || OTHER_IMAGE_EXTENSIONS.contains(&extension.as_str())
-        || by_contents().unwrap_or(false)
+        || by_contents().unwrap_or(path.is_file())
 }
 
-/// The images under a folder in order of their names, without hidden files. A file stands for itself.
+/// Whether a file is named as a heat map.
+pub fn is_heat_map(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().ends_with(HEAT_MAP_SUFFIX.as_bytes())
+}
+
+/// Why an entry of a folder is left out, if it is.
+fn objection(entry: &DirEntry) -> Option<String> {
+    let path = entry.path();
+    if entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".") {
+        Some(String::from("hidden"))
+    } else if entry.file_type().is_dir() {
+        None
+    } else if is_heat_map(path) {
+        Some(String::from("heat maps"))
+    } else if entry.file_type().is_file() && is_image(path) {
+        None
+    } else {
+        Some(path.extension().map_or(String::from("no image"), |extension| format!(".{}", extension.display())))
+    }
+}
+
+/// The images under a folder in order of their names, without hidden files and heat maps. A file stands for itself.
+/// One with several pages gives a path for each, from `stack.tif#1`, which [`Image::open`](super::Image::open) takes.
 pub fn find_images(path: &Path) -> Result<Vec<PathBuf>> {
-    if !path.metadata().with_context(|| format!("cannot read {}", path.display()))?.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
-    let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
-    let mut images = Vec::new();
-    for entry in
-        walk.filter_entry(|entry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b"."))
-    {
-        match entry {
-            Ok(entry) => {
-                images.extend(entry.file_type().is_file().then(|| entry.into_path()).filter(|path| is_image(path)))
-            }
-            // A dangling link is reported with the broken images if it is named like one.
-            Err(error) if error.path().is_some_and(|path| path.is_symlink()) => {
-                images.extend(error.path().filter(|path| is_image(path)).map(Path::to_owned))
-            }
-            Err(error) => {
-                return Err(std::io::Error::from(error)).with_context(|| format!("cannot read {}", path.display()));
-            }
-        }
-    }
-    ensure!(!images.is_empty(), Data, "there are no images in {}", path.display());
-    Ok(images)
+    list_images(path, &Silent)
 }
 
-/// An image's mask: beside it as `NAME_mask`, or at the place under `masks.1` that it has under `masks.0`,
-/// or in MVTec's `ground_truth`.
-pub fn find_mask(image: &Path, masks: Option<(&Path, &Path)>) -> Option<PathBuf> {
-    let (own, name) = (image.parent()?, image.file_stem()?);
-    let in_mvtec =
-        || Some(std::path::absolute(image).ok()?.ancestors().nth(3)?.join("ground_truth").join(own.file_name()?));
-    let apart =
-        masks.map(|(images, masks)| masks.join(own.strip_prefix(images).unwrap_or(Path::new("")))).or_else(in_mvtec);
-    let places = apart.iter().flat_map(|folder| [(folder.as_path(), "_mask"), (folder, "")]).chain([(own, "_mask")]);
-    let names = |(folder, suffix): (&Path, &str)| {
-        ["png", "PNG", "bmp", "tif", "tiff"]
-            .map(|extension| crate::files::with_suffix(&folder.join(name), &format!("{suffix}.{extension}")))
-    };
-    places.flat_map(names).find(|mask| mask.is_file() && mask != image)
+/// [`find_images`], with a note of all that it passes over.
+pub fn list_images(path: &Path, progress: &dyn Progress) -> Result<Vec<PathBuf>> {
+    if !pages::split(path).0.metadata().with_context(|| format!("cannot read {}", path.display()))?.is_dir() {
+        return Ok(pages::all(path));
+    }
+    let mut files = Vec::new();
+    let mut passed_over = BTreeMap::<String, Vec<PathBuf>>::new();
+    let mut walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
+    while let Some(entry) = walk.next() {
+        let (path, objection) = match entry {
+            Ok(entry) => {
+                let objection = objection(&entry);
+                match (entry.file_type().is_dir(), &objection) {
+                    (true, None) => continue,
+                    (true, Some(_)) => walk.skip_current_dir(),
+                    (false, _) => {}
+                }
+                (entry.into_path(), objection)
+            }
+            // What cannot be read is reported with the broken images, unless it is a link that is not named like one.
+            Err(error) => {
+                let path = error.path().unwrap_or(path).to_owned();
+                let is_stray_link = path.is_symlink() && !is_image(&path);
+                (path, is_stray_link.then(|| String::from("links that lead nowhere or in a circle")))
+            }
+        };
+        objection.map_or(&mut files, |objection| passed_over.entry(objection).or_default()).push(path);
+    }
+    for (objection, paths) in passed_over {
+        let shown = paths.iter().take(NAMES_SHOWN).map(|path| path.display().to_string());
+        let more = if paths.len() > NAMES_SHOWN { ", ..." } else { "" };
+        progress.note(&format!(
+            "passed over {} ({objection}): {}{more}",
+            paths.len(),
+            Vec::from_iter(shown).join(", ")
+        ));
+    }
+    ensure!(!files.is_empty(), Data, "there are no images in {}", path.display());
+    Ok(files.par_iter().flat_map_iter(|file| pages::all(file)).collect())
 }
 
 /// Applies `make` to the items on all cores, a few ahead of `take`, which gets the results in order.

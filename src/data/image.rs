@@ -2,7 +2,7 @@
 
 use image::{DynamicImage, ImageBuffer, Luma, Pixel, Rgb, imageops};
 
-use crate::nn::Depth;
+use crate::{nn::Depth, reference::indices};
 
 /// Rows of pixels, channels last.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +50,7 @@ impl Image {
         match self.depth {
             Depth::U8 => self.bytes[index].into(),
             Depth::U16(_) => bytemuck::pod_read_unaligned::<u16>(&self.bytes[2 * index..][..2]).into(),
+            Depth::I16 => bytemuck::pod_read_unaligned::<i16>(&self.bytes[2 * index..][..2]).into(),
             Depth::F32 => bytemuck::pod_read_unaligned(&self.bytes[4 * index..][..4]),
         }
     }
@@ -98,6 +99,32 @@ impl Image {
             .flat_map(|pixel| (0..channels).map(move |channel| (gain * sample(pixel, channel) + 0.5) as u16));
         let resize = if channels == 1 { resize::<Luma<u16>> } else { resize::<Rgb<u16>> };
         Self::new([size[0], size[1], channels], Depth::U16(white), &resize(samples.collect(), self.size(), size))
+    }
+
+    /// Each level, changed and rounded to 16 bits.
+    pub(crate) fn relevelled(&self, white: u16, change: impl Fn(f32) -> f32) -> Self {
+        let levels = Vec::from_iter(self.levels().map(|level| (change(level) + 0.5) as u16));
+        Self::new([self.height, self.width, self.channels], Depth::U16(white), &levels)
+    }
+
+    /// The lowest and the highest level that a whole square of 2 x 2 pixels reaches, so that no faulty pixel or line of the sensor counts.
+    pub(crate) fn sound_range(&self) -> [f32; 2] {
+        let next = |at: usize, len: usize| (at + 1).min(len - 1);
+        let squares = indices([self.height.max(2) - 1, self.width.max(2) - 1, self.channels]).map(|[y, x, channel]| {
+            let corners = [
+                [y, x],
+                [y, next(x, self.width)],
+                [next(y, self.height), x],
+                [next(y, self.height), next(x, self.width)],
+            ];
+            corners.map(|[y, x]| self.level((y * self.width + x) * self.channels + channel))
+        });
+        squares.fold([f32::MAX, f32::MIN], |[lowest, highest], levels| {
+            [
+                lowest.min(levels.into_iter().fold(f32::MIN, f32::max)),
+                highest.max(levels.into_iter().fold(f32::MAX, f32::min)),
+            ]
+        })
     }
 
     /// In 8 bits.

@@ -55,17 +55,32 @@ pub struct Preprocessing {
     pub channels: usize,
     /// For a model of 16-bit images, the level that stands for white.
     pub white: Option<u16>,
+    /// What is added to 16-bit levels first, if the model's own went under zero.
+    #[serde(default)]
+    pub offset: u16,
+    /// Whether a float of 1 is white. If not, it is level 65,535, as it was for formats 1 and 2.
+    #[serde(default)]
+    pub unit_floats: bool,
+    /// For a grey model, the most that a channel of a working pixel may be from their mean. An image with more colour is refused.
+    pub most_colour: Option<f32>,
     /// The working size.
     pub resize: Resize,
 }
 
 impl Preprocessing {
+    /// For 8-bit images.
+    pub fn plain(channels: usize, resize: Resize) -> Self {
+        Self { channels, white: None, offset: 0, unit_floats: true, most_colour: None, resize }
+    }
+
     /// For a collection. A 16-bit file often holds 10, 12 or 14 bits, so white is the least of those ranges that fits.
     pub fn new(survey: &Survey, resize: Resize) -> Self {
-        let white = survey
-            .highest_16_bit()
-            .and_then(|highest| [0xff, 0x3ff, 0xfff, 0x3fff, 0xffff].into_iter().find(|&white| highest <= white));
-        Self { channels: survey.channels(), white, resize }
+        let plain = Self::plain(survey.channels(), resize);
+        let Some([lowest, highest]) = survey.range_of_16_bits() else { return plain };
+        let offset = if lowest < 0.0 { (-lowest as u16).next_power_of_two() } else { 0 };
+        let white =
+            [0xff, 0x3ff, 0xfff, 0x3fff].into_iter().find(|&white| highest + f32::from(offset) <= f32::from(white));
+        Self { white: white.or(Some(u16::MAX)), offset, ..plain }
     }
 
     /// Fails unless a file could have come from [`Self::new`].
@@ -104,12 +119,18 @@ impl Preprocessing {
 
     /// A decoded image with this model's white level.
     pub fn with_white(&self, mut image: Image) -> Result<Image> {
-        if image.depth == Depth::U16(u16::MAX) {
+        if image.depth == Depth::F32 && !self.unit_floats {
+            image = image.relevelled(u16::MAX, |value| 65_535.0 * value);
+        }
+        if matches!(image.depth, Depth::U16(u16::MAX) | Depth::I16) {
             ensure!(
                 self.white.is_some() || image.levels().any(|level| level > 4095.0),
                 Image,
                 "it is a 16-bit image with no level over 4,095, and the model was trained on 8-bit images, so its white level is unknown; convert it as those were"
             );
+            if self.offset > 0 || image.depth == Depth::I16 {
+                image = image.relevelled(u16::MAX, |level| level + f32::from(self.offset));
+            }
             image.depth = Depth::U16(self.white.unwrap_or(u16::MAX));
         }
         Ok(image)
@@ -126,6 +147,16 @@ impl Preprocessing {
             size[1],
             size[0]
         );
+        if let Some(most) = self.most_colour.filter(|_| image.channels > self.channels) {
+            let colours = Vec::from_iter(image.converted(size, 3, self.working_white()).values());
+            let is_grey =
+                |pixel: &[f32]| pixel.iter().all(|value| (value - pixel.iter().sum::<f32>() / 3.0).abs() <= most);
+            ensure!(
+                colours.chunks(3).all(is_grey),
+                Image,
+                "it has colour, which a model of grey images cannot judge; make it grey, or train on colour images"
+            );
+        }
         Ok(image.converted(size, self.channels, self.working_white()))
     }
 

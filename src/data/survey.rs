@@ -49,8 +49,9 @@ pub struct Surveyed {
     /// Height and width.
     pub size: [usize; 2],
     channels: usize,
-    /// Its highest level, if it has 16 bits.
-    highest_16_bit: Option<u16>,
+    /// Its lowest and highest level, if it has 16 bits.
+    range: Option<[f32; 2]>,
+    is_float: bool,
 }
 
 /// What a collection is like.
@@ -67,7 +68,8 @@ impl Survey {
                 id: ImageId::of(&image),
                 size: image.size(),
                 channels: image.channels,
-                highest_16_bit: (image.depth != Depth::U8).then(|| image.levels().fold(0.0, f32::max) as u16),
+                range: (image.depth.bytes() == 2).then(|| image.sound_range()),
+                is_float: image.depth == Depth::F32,
             })
         };
         let mut images = Vec::new();
@@ -102,9 +104,11 @@ impl Survey {
         self.images.iter().map(|image| image.channels).max().unwrap_or(1)
     }
 
-    /// The highest level in any 16-bit image.
-    pub fn highest_16_bit(&self) -> Option<u16> {
-        self.images.iter().filter_map(|image| image.highest_16_bit).max()
+    /// The lowest and the highest level in any 16-bit image. Floats alone count as such images at their full range.
+    pub fn range_of_16_bits(&self) -> Option<[f32; 2]> {
+        let both = |[low, high]: [f32; 2], [lowest, highest]: [f32; 2]| [lowest.min(low), highest.max(high)];
+        let of_floats = self.images.iter().any(|image| image.is_float).then_some([0.0, 65_535.0]);
+        self.images.iter().filter_map(|image| image.range).reduce(both).or(of_floats)
     }
 
     /// The size of the image with the median area.

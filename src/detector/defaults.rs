@@ -5,7 +5,7 @@ use super::{
     extractors::{Encoder, Outline},
 };
 use crate::{
-    data::{Preprocessing, Resize},
+    data::{Preprocessing, Resize, Survey},
     methods::{Budget, Method, Model},
 };
 
@@ -19,7 +19,19 @@ pub const GRAIN: usize = 8;
 /// Aspect ratios within this factor count as the same.
 const SAME_SHAPE: f64 = 1.02;
 
+/// A step's batch shrinks to about this many pixels, so that a large `--size` does not fill the memory.
+const PIXELS_IN_STEP: usize = 1 << 20;
+/// A grey model takes a tint or a codec's noise of up to this share of white.
+const MOST_COLOUR: f32 = 0.04;
+
 impl Options {
+    /// The preprocessing for a collection. Its size and levels are those of the `normal` images alone, which anomalies need not share.
+    pub(super) fn preprocessing(&self, all: &Survey, normal: &[usize]) -> Preprocessing {
+        let normal = all.select(normal);
+        let of_normal = Preprocessing::new(&normal, self.resize(normal.typical_size()));
+        Preprocessing { channels: all.channels(), most_colour: Some(MOST_COLOUR), ..of_normal }
+    }
+
     /// The working size for images of this typical size.
     pub(crate) fn resize(&self, [height, width]: [usize; 2]) -> Resize {
         let (short, long) = (height.min(width), height.max(width));
@@ -68,7 +80,8 @@ impl Options {
         let synthetic = design.framing == Framing::Patches && design.sees_pixels() && self.method == Method::Default;
         let steps = if synthetic { (windows / 20).clamp(800, 2800) } else { (windows / 12).clamp(400, 2000) };
         let mut budget = Budget::new(self.steps.unwrap_or(steps));
-        budget.batch = self.batch.unwrap_or(if synthetic { 64 } else { budget.batch });
+        let fitting = (PIXELS_IN_STEP / design.model.architecture.side.pow(2)).max(8);
+        budget.batch = self.batch.unwrap_or(if synthetic { 64 } else { budget.batch.min(fitting) });
         budget.rate = self.rate.unwrap_or(budget.rate);
         budget.etas = match self.eta {
             Some(eta) => vec![eta],

@@ -1,12 +1,15 @@
 //! Measuring a detector on labelled images.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::PathBuf,
+};
 
 use serde::Serialize;
 
-use super::{Assessment, Detector, Folders, Scorer, folders::coverage, graph::Output, mapper::Mapper};
+use super::{Assessment, Detector, Folders, Roles, Scorer, graph::Output, mapper::Mapper};
 use crate::{
-    data::Image,
+    data::{Image, ImageId, Mask},
     error::{Result, bail, ensure},
     gpu::block,
     methods::Session,
@@ -35,6 +38,8 @@ pub struct Metrics {
     pub normal: usize,
     /// The number of abnormal images.
     pub abnormal: usize,
+    /// The number of images that the model was made from, which count for nothing.
+    pub left_out: usize,
     /// The AUC of each signal alone.
     pub signals: BTreeMap<&'static str, f64>,
 }
@@ -115,9 +120,10 @@ impl Detector {
         Ok(images.into_iter().zip(decoded).map(pair).collect())
     }
 
-    /// Scores labelled images. An MVTec category stands for its test set. If any image is broken, the error lists them all.
+    /// Scores labelled images. An MVTec category stands for its test set. Images that the model was made from are left out.
+    /// If any image is broken, the error lists them all.
     pub fn evaluate(&self, session: &Session<'_>, folders: &Folders) -> Result<Evaluation> {
-        let [normal, abnormal] = folders.find("test")?;
+        let [normal, abnormal] = folders.find("test", session.progress)?;
         ensure!(
             !normal.is_empty() && !abnormal.is_empty(),
             Data,
@@ -134,16 +140,23 @@ impl Detector {
         let mut pixels = (masked == masks.len()).then(|| PixelCounts(vec![[0.0; 2]; PixelCounts::LEVELS]));
         let (mut images, mut broken, mut done) = ([Vec::new(), Vec::new()], String::new(), 0_usize);
         session.progress.begin("scoring", normal.len() + abnormal.len());
-        Scorer::new(session, self)?.assess_files(&[&normal[..], &abnormal].concat(), |path, result| {
+        let seen: HashSet<&ImageId> = self.description.training.images.iter().flat_map(Roles::all).collect();
+        let mut left_out = 0;
+        let note = |image: &Image| (seen.contains(&ImageId::of(image)), image.size());
+        Scorer::new(session, self)?.assess_noting(&[&normal[..], &abnormal].concat(), note, |path, result| {
             let nth_abnormal = done.checked_sub(normal.len());
             done += 1;
             match result {
-                Ok((assessment, image)) => {
+                Ok((.., (true, _))) => left_out += 1,
+                Ok((assessment, image, (false, size))) => {
                     if let Some(pixels) = &mut pixels {
-                        let mask = nth_abnormal.and_then(|nth| masks[nth].as_deref()).map(Image::open).transpose()?;
+                        let mask = nth_abnormal
+                            .and_then(|nth| masks[nth].as_deref())
+                            .map(|mask| Mask::open(mask, size))
+                            .transpose()?;
                         pixels.add(
                             &self.heat(&assessment.map, image.size())?,
-                            mask.map(|mask| coverage(&mask, image.size())).as_deref(),
+                            mask.map(|mask| mask.coverage(image.size())).as_deref(),
                         );
                     }
                     images[usize::from(nth_abnormal.is_some())].push(Judged { path: path.to_owned(), assessment });
@@ -154,6 +167,19 @@ impl Detector {
         })?;
         if !broken.is_empty() {
             bail!(Image, "some images cannot be read:{broken}");
+        }
+
+        if left_out > 0 {
+            session
+                .progress
+                .note(&format!("{left_out} images are left out, since the model was trained or calibrated on them"));
+        }
+        for (class, name) in images.iter().zip(["normal", "abnormal"]) {
+            ensure!(
+                !class.is_empty(),
+                Data,
+                "the model was trained or calibrated on every one of these {name} images; evaluate it on others"
+            );
         }
 
         let column = |value: &dyn Fn(&Assessment) -> f32| {
@@ -176,6 +202,7 @@ impl Detector {
             threshold,
             normal: normal.len(),
             abnormal: abnormal.len(),
+            left_out,
             signals: signals.collect(),
         };
         Ok(Evaluation { metrics, images })

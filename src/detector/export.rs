@@ -62,6 +62,21 @@ impl Detector {
         Ok(translate(g, recording, &self.arrays, windows)?.into_iter().map(stitch).collect())
     }
 
+    /// What a caller has to know of the input, and of the verdict.
+    fn metadata(&self) -> [(&'static str, String); 8] {
+        let preprocessing = self.description.design.preprocessing;
+        [
+            ("input_layout", String::from("height, width, channels; any size, upright, without alpha")),
+            ("input_channels", String::from(if preprocessing.channels == 1 { "grey" } else { "RGB" })),
+            ("input_type", String::from(if preprocessing.white.is_some() { "uint16" } else { "uint8" })),
+            ("input_white", preprocessing.white.unwrap_or(255).to_string()),
+            ("input_offset", preprocessing.offset.to_string()),
+            ("threshold", self.threshold().to_string()),
+            ("false_alarm_rate", self.false_alarm_rate().to_string()),
+            ("gvae_version", self.description.training.version.clone()),
+        ]
+    }
+
     /// An ONNX file. Its input `image` is height x width x channels of u8, or of u16 for a 16-bit
     /// model. Its outputs are `score`, `p_value`, `abnormal`, `threshold` and `heat_map`.
     pub fn to_onnx(&self) -> Result<Vec<u8>> {
@@ -72,7 +87,7 @@ impl Detector {
         let values = g.by("Div", &g.cast(&input, FLOAT), preprocessing.white.unwrap_or(255).into());
         let values = g.by("Min", &values, 65_535.0 / preprocessing.depth().white() as f64);
         let size = size_of(g, &input);
-        let mut image = g.resized(&values, &working_size(g, preprocessing.resize, &size), preprocessing.channels, true);
+        let mut image = g.resized(&values, &working_size(g, preprocessing.resize, &size), true);
         if let Some(backbone) = design.extractor.backbone() {
             image = self
                 .over_windows(g, &image, backbone.tiling(), &backbone.recording(preprocessing.channels, true))?
@@ -84,7 +99,7 @@ impl Detector {
         let mut signals = self.over_windows(g, &image, design.tiling, &recording)?;
         for (place, signal) in of_image {
             let cells = g.op("Div", &[&size_of(g, &image), &g.integer(design.tiling.cell)]);
-            signals.insert(place, g.resized(&signal.export(g, &self.arrays, &image), &cells, 1, false));
+            signals.insert(place, g.resized(&signal.export(g, &self.arrays, &image), &cells, false));
         }
         let part = |(term, map): (&Term, &Value)| {
             let excess = g.by("Sub", map, term.centre.into());
@@ -116,14 +131,14 @@ impl Detector {
         let [calm, full] = description.heat_range.map(f64::from);
         let heat = g.op(
             "Squeeze",
-            &[&g.resized(&g.by("Div", &g.by("Sub", &map, calm), full - calm), &size, 1, false), &g.list(&[2])],
+            &[&g.resized(&g.by("Div", &g.by("Sub", &map, calm), full - calm), &size, false), &g.list(&[2])],
         );
 
         g.output("score", FLOAT, &[], &score);
         g.output("p_value", FLOAT, &[], &p_value);
         g.output("abnormal", BOOL, &[], &g.op("Greater", &[&score, &threshold]));
         g.output("threshold", FLOAT, &[], &threshold);
-        g.output("heat_map", FLOAT, &["height", "width"], &heat);
-        Ok(g.finish())
+        g.output("heat_map", FLOAT, &["height", "width"], &g.op("Clip", &[&heat, &g.scalar(0.0), &g.scalar(1.0)]));
+        Ok(g.finish(&self.metadata()))
     }
 }

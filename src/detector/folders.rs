@@ -6,9 +6,9 @@ use std::{
 };
 
 use crate::{
-    data::{Image, benchmarks::sample, find_images, find_mask},
+    data::{benchmarks::sample, find_mask, list_images},
     error::{Result, ensure},
-    nn::Depth,
+    progress::Progress,
 };
 
 /// Where the normal and the abnormal images are.
@@ -33,21 +33,18 @@ impl Folders {
     }
 
     /// The normal and the abnormal images. An MVTec category stands for `part` of it, `train` or `test`.
-    pub(super) fn find(&self, part: &str) -> Result<[Vec<PathBuf>; 2]> {
+    pub(super) fn find(&self, part: &str, progress: &dyn Progress) -> Result<[Vec<PathBuf>; 2]> {
         let is_category = |folder: &PathBuf| folder.join("train/good").is_dir() && folder.join("test").is_dir();
         let (mut normal, mut abnormal) = (Vec::new(), Vec::new());
         for folder in &self.normal {
-            normal.extend(find_images(&if is_category(folder) {
-                folder.join(part).join("good")
-            } else {
-                folder.clone()
-            })?);
+            let folder = if is_category(folder) { folder.join(part).join("good") } else { folder.clone() };
+            normal.extend(list_images(&folder, progress)?);
         }
         for folder in &self.abnormal {
             let folder = if is_category(folder) { folder.join("test") } else { folder.clone() };
             let good = (folder.file_name().is_some_and(|name| name == "test") && folder.join("good").is_dir())
                 .then(|| folder.join("good"));
-            let images: Vec<_> = find_images(&folder)?
+            let images: Vec<_> = list_images(&folder, progress)?
                 .into_iter()
                 .filter(|image| good.as_ref().is_none_or(|good| !image.starts_with(good)))
                 .collect();
@@ -64,14 +61,4 @@ impl Folders {
         let root = self.abnormal.iter().find(|folder| image.starts_with(folder));
         find_mask(image, root.map(PathBuf::as_path).zip(self.masks.as_deref()))
     }
-}
-
-/// How much of each cell of a working image of this size a mask covers. Any level over zero marks a defect.
-pub(super) fn coverage(mask: &Image, cells: [usize; 2]) -> Vec<f32> {
-    let marked: Vec<u8> = mask
-        .bytes
-        .chunks(mask.channels * mask.depth.bytes())
-        .map(|pixel| if pixel.iter().any(|&byte| byte > 0) { 255 } else { 0 })
-        .collect();
-    Image::new([mask.height, mask.width, 1], Depth::U8, &marked).converted(cells, 1, u16::MAX).values().collect()
 }

@@ -73,6 +73,15 @@ impl Roles<usize> {
     }
 }
 
+impl<T> Roles<T> {
+    /// Every image, whatever its role.
+    pub fn all(&self) -> impl Iterator<Item = &T> {
+        [&self.training, &self.validation, &self.calibration, &self.abnormal_training, &self.abnormal_validation]
+            .into_iter()
+            .flatten()
+    }
+}
+
 impl<T> std::fmt::Display for Roles<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let [training, validation, calibration] = [&self.training, &self.validation, &self.calibration].map(Vec::len);

@@ -116,25 +116,53 @@ impl Scorer {
         paths: &[PathBuf],
         mut take: impl FnMut(&Path, Result<(Assessment, Image)>) -> Result<(), E>,
     ) -> Result<(), E> {
+        self.assess_noting(
+            paths,
+            |_| (),
+            |path, result| take(path, result.map(|(assessment, image, ())| (assessment, image))),
+        )
+    }
+
+    /// [`Self::assess_files`], with what `note` makes of each image as it was decoded.
+    pub(super) fn assess_noting<T: Send, E: From<Error>>(
+        &mut self,
+        paths: &[PathBuf],
+        note: impl Fn(&Image) -> T + Sync,
+        mut take: impl FnMut(&Path, Result<(Assessment, Image, T)>) -> Result<(), E>,
+    ) -> Result<(), E> {
         let preprocessing = self.detector.description.design.preprocessing;
         // The files that have not been answered, and the images of those that could be read.
-        let mut waiting: Vec<(usize, Result<()>)> = Vec::new();
+        let mut waiting: Vec<(usize, Result<T>)> = Vec::new();
         let mut images: Vec<Image> = Vec::new();
         let mut pixels = 0;
-        let gather = |index: usize, read: Result<Image>| {
-            pixels += read.as_ref().map_or(0, |image| image.height * image.width);
-            waiting.push((index, read.map(|image| images.push(image))));
+        let gather = |index: usize, read: Result<(Image, T)>| {
+            pixels += read.as_ref().map_or(0, |(image, _)| image.height * image.width);
+            waiting.push((
+                index,
+                read.map(|(image, noted)| {
+                    images.push(image);
+                    noted
+                }),
+            ));
             if pixels < 64 * CELLS_AT_ONCE && index + 1 < paths.len() {
                 return Ok(());
             }
             pixels = 0;
             let mut assessed = block(self.assess_working(&images))?.into_iter().zip(images.drain(..));
             for (index, read) in waiting.drain(..) {
-                take(&paths[index], read.map(|()| assessed.next().expect("one for each image")))?;
+                let answer = |noted| {
+                    assessed.next().map(|(assessment, image)| (assessment, image, noted)).expect("one for each image")
+                };
+                take(&paths[index], read.map(answer))?;
             }
             Ok(())
         };
-        each_in_order(paths, |path| preprocessing.read(path), gather)
+        let read = |path: &PathBuf| {
+            let image = Image::open(path)?;
+            let noted = note(&image);
+            Ok((preprocessing.apply(image).with_context(|| path.display())?, noted))
+        };
+        each_in_order(paths, read, gather)
     }
 
     /// The arithmetic of the products for this many whole images.

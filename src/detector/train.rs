@@ -8,7 +8,6 @@ use super::{
     combine::{Combination, Reading},
     defaults::GRAIN,
     extractors::BackboneRunner,
-    folders::coverage,
     index::{Indexed, index},
     learn::{Learned, learn},
     mapper::Mapper,
@@ -16,7 +15,7 @@ use super::{
     signals::Brief,
 };
 use crate::{
-    data::{Image, ImageId, ImageStore, Preprocessing, Survey},
+    data::{ImageId, ImageStore, Mask, Survey},
     error::{ErrorKind, Result, WithKind, bail, ensure},
     methods::Session,
     progress::Progress,
@@ -113,7 +112,7 @@ fn masks(
     for &image in images {
         let Some(path) = folders.mask(&paths[image]) else { continue };
         let cells = design.preprocessing.resize.working_size(survey.images[image].size).map(|side| side / GRAIN);
-        let covered = coverage(&Image::open(&path)?, cells);
+        let covered = Mask::open(&path, survey.images[image].size)?.coverage(cells);
         ensure!(covered.iter().any(|&share| share > 0.0), Data, "the mask {} marks nothing", path.display());
         masks.insert(survey.images[image].id, covered);
     }
@@ -126,7 +125,7 @@ impl Detector {
     pub fn train(session: &mut Session<'_>, folders: &Folders, options: &Options) -> Result<Self> {
         options.validate()?;
         let progress = session.progress;
-        let [normal, abnormal] = folders.find("train")?;
+        let [normal, abnormal] = folders.find("train", progress)?;
         let paths = [&normal[..], &abnormal].concat();
         let survey = Survey::of(&paths, progress)?;
         let [normal, abnormal] = distinct(&survey, &paths, normal.len())?;
@@ -137,10 +136,10 @@ impl Detector {
         let roles = Roles::deal(&ids, normal, abnormal, options.false_alarm_rate, options.seed)?;
         progress.note(&roles.to_string());
 
-        let surveyed = survey.select(&roles.known());
-        let design = options.design(Preprocessing::new(&surveyed, options.resize(surveyed.typical_size())));
+        let normal = [&roles.training[..], &roles.validation].concat();
+        let design = options.design(options.preprocessing(&survey, &normal));
         design.check().with_kind(ErrorKind::Usage)?;
-        let [height, width] = design.preprocessing.resize.working_size(surveyed.typical_size());
+        let [height, width] = design.preprocessing.resize.working_size(survey.select(&normal).typical_size());
         let framing = if design.framing == Framing::Whole { "whole" } else { "in patches" };
         progress.note(&format!("working size: {width} x {height}, {framing}"));
         let masks = masks(folders, &design, &survey, &paths, &roles.abnormal_training, progress)?;

@@ -12,6 +12,7 @@ use super::Settings;
 use crate::{
     error::{Result, bail, ensure, error},
     files,
+    files::Output,
     methods::Method,
 };
 
@@ -72,7 +73,10 @@ impl Results {
 
     fn open_for(folder: &Path, header: Header) -> Result<Self> {
         let path = folder.join("settings.json");
+        Output::Html.check(&folder.join("report.html"))?;
         if !path.exists() {
+            let table = folder.join("results.csv");
+            ensure!(!table.exists(), Data, "{} is not an experiment's, and this would replace it", table.display());
             files::replace_json(&path, &header)?;
         }
         let results = Self::load(folder)?;

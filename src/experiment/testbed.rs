@@ -48,8 +48,7 @@ fn unless_diverged(result: Result<(Vec<f32>, Array)>) -> Result<Option<Tested>> 
 
 impl<'a> Testbed<'a> {
     pub fn new(session: &Session<'_>, settings: &'a Settings, options: Options, images: ImageStore) -> Result<Self> {
-        let design =
-            options.design(Preprocessing { channels: images.channels, white: None, resize: options.resize([SIDE; 2]) });
+        let design = options.design(Preprocessing::plain(images.channels, options.resize([SIDE; 2])));
         let budget = Budget::new(settings.steps.unwrap_or(STEPS));
         let ids = (0..images.len()).map(|image| Ok(ImageId::of(&images.get(image)?))).collect::<Result<_>>()?;
         let (store, vectors) = match options.pretrained.as_ref().zip(design.extractor.backbone()) {

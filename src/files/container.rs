@@ -96,7 +96,7 @@ fn serialise(kind: Kind, description: &impl Serialize, arrays: &Weights) -> Resu
 
 /// Writes a file atomically.
 pub fn save(path: &Path, kind: Kind, description: &impl Serialize, arrays: &Weights) -> Result<()> {
-    super::replace(path, serialise(kind, description, arrays)?)
+    super::Output::Model(kind).write(path, serialise(kind, description, arrays)?)
 }
 
 /// The file's envelope as text, read without its arrays.

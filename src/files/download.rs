@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, Read, Write},
+    io::{self, Read},
     path::Path,
 };
 
@@ -10,32 +10,36 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use crate::{
-    error::{Context, ErrorKind, Result, WithKind, ensure},
+    error::{Context, Result, ensure},
     progress::Progress,
 };
 
 /// A file on the web.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 pub struct Download {
-    /// Where it is.
     pub url: String,
-    /// Its SHA-256, in hexadecimal.
+    /// In hexadecimal.
     pub sha256: String,
+    /// A bearer token. It is not passed on in a redirect.
+    #[serde(skip)]
+    pub token: Option<String>,
 }
 
 impl Download {
-    /// Copies `source` to `sink`, and fails if it is not this file.
-    fn pass(&self, mut source: impl Read, sink: &mut dyn Write, progress: &dyn Progress) -> Result<()> {
-        let (mut hasher, mut buffer, mut done) = (Sha256::new(), vec![0; 1 << 16], 0);
-        while let count @ 1.. = source.read(&mut buffer).with_kind(ErrorKind::Download)? {
-            hasher.update(&buffer[..count]);
-            sink.write_all(&buffer[..count])?;
-            done += count;
-            progress.advance(done >> 10)?;
-        }
+    fn confirm(&self, hasher: Sha256) -> Result<()> {
         let found: String = hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
         ensure!(found == self.sha256, Download, "its SHA-256 is {found}, not {}", self.sha256);
         Ok(())
+    }
+
+    fn check(&self, mut file: File, progress: &dyn Progress) -> Result<()> {
+        let (mut hasher, mut buffer, mut done) = (Sha256::new(), vec![0; 1 << 16], 0);
+        while let count @ 1.. = file.read(&mut buffer)? {
+            hasher.update(&buffer[..count]);
+            done += count;
+            progress.advance(done >> 10)?;
+        }
+        self.confirm(hasher)
     }
 
     /// Makes sure that the file is at `path`. One that is already there is checked, and never replaced.
@@ -44,27 +48,21 @@ impl Download {
         if let Ok(file) = File::open(path) {
             progress.begin(&format!("checking {name} (KiB)"), (file.metadata()?.len() >> 10) as usize);
             return self
-                .pass(file, &mut io::sink(), progress)
+                .check(file, progress)
                 .with_context(|| format!("{} is not the expected file; move it away", path.display()));
         }
-        self.fetch(path, progress).with_context(|| format!("cannot download {}", self.url))
+        let label = format!("downloading {name} (KiB)");
+        let fetch = |file: &mut dyn io::Write| self.confirm(transfer(self, &label, file, progress)?);
+        super::replace_with(path, fetch).with_context(|| format!("cannot download {}", self.url))
     }
+}
 
-    #[cfg(not(target_family = "wasm"))]
-    fn fetch(&self, path: &Path, progress: &dyn Progress) -> Result<()> {
-        use ureq::tls::{RootCerts, TlsConfig};
-        // The system's certificates, so that a company's proxy works.
-        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
-        let patience = Some(std::time::Duration::from_secs(30));
-        let agent = ureq::config::Config::builder().tls_config(tls).timeout_connect(patience).build().new_agent();
-        let body = agent.get(&self.url).call().with_kind(ErrorKind::Download)?.into_body();
-        let name = path.file_name().unwrap_or_default().display();
-        progress.begin(&format!("downloading {name} (KiB)"), (body.content_length().unwrap_or(0) >> 10) as usize);
-        super::replace_with(path, |file| self.pass(body.into_reader(), file, progress))
-    }
+#[cfg(not(target_family = "wasm"))]
+fn transfer(download: &Download, label: &str, file: &mut dyn io::Write, progress: &dyn Progress) -> Result<Sha256> {
+    super::http::Transfer::new(download, label, file, progress).run(super::http::PATIENCE)
+}
 
-    #[cfg(target_family = "wasm")]
-    fn fetch(&self, _: &Path, _: &dyn Progress) -> Result<()> {
-        crate::error::bail!(Download, "a browser has no files")
-    }
+#[cfg(target_family = "wasm")]
+fn transfer(_: &Download, _: &str, _: &mut dyn io::Write, _: &dyn Progress) -> Result<Sha256> {
+    crate::error::bail!(Download, "a browser has no files")
 }

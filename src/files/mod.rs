@@ -2,16 +2,21 @@
 
 mod container;
 mod download;
+#[cfg(not(target_family = "wasm"))]
+mod http;
+mod output;
 mod table;
 
 use std::{
     fs,
     io::{BufWriter, Write},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 pub use container::{Kind, checksum, inconsistent, kind_of, load, parse, save};
 pub use download::Download;
+pub use output::Output;
 pub use table::{path_field, starts_formula, write_row};
 
 use crate::error::{Context, ErrorKind, Result, WithKind, ensure, error};
@@ -27,20 +32,16 @@ fn temporary_beside(path: &Path) -> Result<tempfile::NamedTempFile> {
     Ok(tempfile::Builder::new().prefix(".gvae-").make_in(folder_of(path), |path| fs::File::create_new(path))?)
 }
 
-/// Fails now if `path` could not be written later, before the work that leads up to it.
-pub fn check_writable(path: &Path) -> Result<()> {
-    temporary_beside(path).map(drop).with_context(|| format!("cannot write {}", path.display()))
-}
-
-/// [`check_writable`] for anything but a model, which must never take a model's place.
-pub fn check_output(path: &Path) -> Result<()> {
-    ensure!(
-        !path.is_file() || !container::is_ours(path),
-        Data,
-        "{} is a gvae model, and this would replace it",
-        path.display()
-    );
-    check_writable(path)
+/// Puts a file in another's place. On Windows a virus scanner may have either open for a moment.
+fn persist(mut temporary: tempfile::NamedTempFile, path: &Path) -> std::io::Result<()> {
+    for wait in (0..9).map(|attempt| Duration::from_millis(10 << attempt)).filter(|_| cfg!(windows)) {
+        match temporary.persist(path) {
+            Ok(_) => return Ok(()),
+            Err(failure) => temporary = failure.file,
+        }
+        std::thread::sleep(wait);
+    }
+    temporary.persist(path).map(drop).map_err(|failure| failure.error)
 }
 
 /// Replaces `path` with what `write` produces, in one step. A failure or a crash leaves the old file as it was.
@@ -50,7 +51,7 @@ pub fn replace_with(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()
         let mut writer = BufWriter::new(temporary.as_file());
         write(&mut writer)?;
         writer.into_inner().map_err(|error| error.into_error())?.sync_all()?;
-        Ok(temporary.persist(path).map(drop).map_err(|failure| failure.error)?)
+        Ok(persist(temporary, path)?)
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -87,8 +87,8 @@ impl Checkpoint {
     /// The checkpoint for a model that will be saved at `model`. With `required`, one that is
     /// damaged or belongs to another run is an error.
     pub fn beside(model: &Path, required: bool, progress: &dyn Progress) -> Result<Self> {
-        files::check_writable(model)?;
         let path = files::with_suffix(model, ".checkpoint");
+        files::Output::Model(Kind::Checkpoint).check(&path)?;
         let mut phases = BTreeMap::<String, Weights>::new();
         let mut foreign = false;
         match path

@@ -30,6 +30,8 @@ pub enum Depth {
     U8,
     /// The given level stands for 1. A camera with 12 bits never passes 4,095.
     U16(u16),
+    /// Signed, on the scale of 16 bits. Only a file's own samples are, and no feed takes them.
+    I16,
     /// As it is.
     F32,
 }
@@ -39,7 +41,7 @@ impl Depth {
     pub fn bytes(self) -> usize {
         match self {
             Self::U8 => 1,
-            Self::U16(_) => 2,
+            Self::U16(_) | Self::I16 => 2,
             Self::F32 => 4,
         }
     }
@@ -49,6 +51,7 @@ impl Depth {
         match self {
             Self::U8 => 255,
             Self::U16(white) => white.into(),
+            Self::I16 => u16::MAX.into(),
             Self::F32 => 1,
         }
     }

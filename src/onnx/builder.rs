@@ -136,23 +136,41 @@ impl Builder {
         self.with(op, &[x], &[int("keepdims", 0)])
     }
 
-    /// Resizes `[height, width, channels]` with a triangle filter.
-    pub fn resized(&self, image: &Value, size: &Value, channels: usize, antialias: bool) -> Value {
-        let planes = self.op("Unsqueeze", &[&self.transpose(image, &[2, 0, 1]), &self.list(&[0])]);
-        let sizes = self.concat(&[&self.list(&[1, channels as i64]), size]);
-        let filter =
-            [text("mode", "linear"), int("antialias", antialias.into()), int("exclude_outside", antialias.into())];
-        let planes = self.with("Resize", &[&planes, &Value::new(), &Value::new(), &sizes], &filter);
-        self.transpose(&self.op("Squeeze", &[&planes, &self.list(&[0])]), &[1, 2, 0])
+    /// The matrix `[to, from]` of a triangle filter. With `antialias` it widens when it shrinks, so that every source pixel counts.
+    fn filter(&self, from: &Value, to: &Value, antialias: bool) -> Value {
+        let centres = |len: &Value, dims: &[i64]| {
+            let places = self.op("Range", &[&self.integer(0), len, &self.integer(1)]);
+            self.by("Add", &self.cast(&self.reshape(&places, dims), proto::FLOAT), 0.5)
+        };
+        let step = self.op("Div", &[&self.cast(from, proto::FLOAT), &self.cast(to, proto::FLOAT)]);
+        let apart = self.op("Sub", &[&self.op("Mul", &[&centres(to, &[-1, 1]), &step]), &centres(from, &[1, -1])]);
+        let reach = if antialias { self.by("Max", &step, 1.0) } else { self.scalar(1.0) };
+        let weights = self.op("Relu", &[&self.op("Sub", &[&reach, &self.op("Abs", &[&apart])])]);
+        self.op("Div", &[&weights, &self.op("ReduceSum", &[&weights, &self.list(&[1])])])
     }
 
-    /// The file, for operator set 18, the first whose Resize can antialias.
-    pub fn finish(&self) -> Vec<u8> {
+    /// Resizes `[height, width, channels]` by two matrix products. Runtimes disagree on what Resize does, or refuse its antialiasing.
+    pub fn resized(&self, image: &Value, size: &Value, antialias: bool) -> Value {
+        let shape = self.op("Shape", &[image]);
+        let [down, across] = [0, 1].map(|axis| {
+            let [from, to] = [&shape, size].map(|sizes| self.op("Gather", &[sizes, &self.integer(axis)]));
+            self.filter(&from, &to, antialias)
+        });
+        let shorter = self.op("MatMul", &[&down, &self.transpose(image, &[2, 0, 1])]);
+        self.transpose(&self.op("MatMul", &[&shorter, &self.transpose(&across, &[1, 0])]), &[1, 2, 0])
+    }
+
+    /// The file, for operator set 18, with these pairs as its metadata.
+    pub fn finish(&self, metadata: &[(&str, String)]) -> Vec<u8> {
         let graph = Some(proto::Graph { name: "detector".into(), ..self.0.take() });
         proto::Model {
             ir_version: 8,
             producer_name: "gvae".into(),
             graph,
+            metadata_props: metadata
+                .iter()
+                .map(|(key, value)| proto::Entry { key: (*key).into(), value: value.clone() })
+                .collect(),
             opset_import: Some(proto::OperatorSet { version: 18 }),
         }
         .encode_to_vec()

@@ -169,7 +169,11 @@ impl Operation<'_> {
                 g.op("Pad", &[&self.rows(0, x.channels()), &g.list(&[0, start as i64, 0, after as i64])])
             }
             Rearrange::Upsample => {
-                let modes = [text("coordinate_transformation_mode", "asymmetric"), text("nearest_mode", "floor")];
+                let modes = [
+                    text("mode", "nearest"),
+                    text("coordinate_transformation_mode", "asymmetric"),
+                    text("nearest_mode", "floor"),
+                ];
                 self.spatial(|x| {
                     g.with("Resize", &[x, &Value::new(), &g.constant(FLOAT, &[4], &[1.0_f32, 1.0, 2.0, 2.0])], &modes)
                 })

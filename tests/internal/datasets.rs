@@ -60,7 +60,7 @@ fn fetching_verifies_unpacks_and_accepts_what_is_there() {
             Sha256::digest(&body).iter().map(|byte| format!("{byte:02x}")).collect::<String>(),
         );
         let manifest = |url| Manifest {
-            files: vec![Archive { file: file.into(), download: Download { url, sha256: sha256.clone() } }],
+            files: vec![Archive { file: file.into(), download: Download { url, sha256: sha256.clone(), token: None } }],
             ..Manifest::of(Name::Cifar10).unwrap()
         };
         assert!(

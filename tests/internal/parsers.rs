@@ -128,6 +128,7 @@ proptest! {
         if name.starts_with('3') {
             // Its checksum would refuse every edit, so it is saved again, as a careless tool would.
             let saved = files::parse(&bytes, Kind::Detector).unwrap();
+            std::fs::write(&file, "").unwrap();
             files::save(file.path(), Kind::Detector, &edited(saved.description, edits), &saved.arrays).unwrap();
         }
         match Embedder::load(file.path()) {

@@ -67,6 +67,8 @@ fn a_dump_has_each_dispatch_with_its_comments_and_spares_an_edited_file() {
     let count: usize = plan.lines().last().unwrap().split_once(" dispatches, ").unwrap().0.parse().unwrap();
     assert_eq!(std::fs::read_dir(here.path("shaders")).unwrap().count(), count + 1);
     assert!(here.text("shaders/01-pick_spots.wgsl").contains("// Each kind walks through its own shuffle"));
+    here.write("shaders/01-pick_spots.wgsl", "// edited");
+    here.fails(&format!("bench step {WORKLOAD} --dump shaders"), 1, "was edited");
     assert!(plan.contains("tiles") && here.cached("verified").is_none());
 }
 
@@ -132,4 +134,23 @@ fn a_stored_tuning_is_used() {
     assert!(explain().contains(&format!("{product}, {name}")));
     here.write(&file, "{");
     here.fails(&format!("bench step {WORKLOAD}"), 1, "delete the tuning, or run `gvae tune`");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_slurm_task_takes_its_own_gpu_if_it_sees_several() {
+    use std::os::unix::fs::PermissionsExt;
+    let here = Workspace::new();
+    here.write("gvae", "#!/bin/sh\nif [ $1 = devices ]; then cat devices; else echo \"$GVAE_ADAPTER\"; fi\n");
+    std::fs::set_permissions(here.path("gvae"), std::fs::Permissions::from_mode(0o755)).unwrap();
+    for (devices, adapter) in [("0: A\n1: A\n2: (software adapter)\n", "1\n"), ("0: A\n1: (software adapter)\n", "\n")]
+    {
+        here.write("devices", devices);
+        let mut task = std::process::Command::new("bash");
+        task.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/experiment.sbatch"))
+            .env("GVAE", "./gvae")
+            .env_remove("GVAE_ADAPTER");
+        task.envs(["SLURM_JOB_GPUS", "SLURM_ARRAY_TASK_ID", "SLURM_ARRAY_TASK_COUNT"].map(|name| (name, "1")));
+        assert_eq!(crate::support::finish(here.prepare(task, "out")).out, adapter);
+    }
 }

@@ -36,5 +36,18 @@ fn a_failed_download_of_pretrained_weights_is_a_clear_error() {
     let mut command = here.command("train --normal good --features resnet18 --out m");
     command.env("HF_HUB_CACHE", here.path("hub")).env("HF_ENDPOINT", serve(b"an error page".to_vec(), 13, 1));
     let run = crate::support::finish(command);
-    assert!(run.code == 1 && run.err.contains("can also be given as a file"), "{}", run.err);
+    assert!(
+        run.code == 1 && ["--features FILE", "--features none"].iter().all(|way| run.err.contains(way)),
+        "{}",
+        run.err
+    );
+
+    let mut command = here.command("train --normal good --features resnet18 --out m");
+    command
+        .env_remove("HF_HUB_CACHE")
+        .env("HF_HOME", "~/hub")
+        .env("HOME", here.path("home"))
+        .env("HF_HUB_OFFLINE", "1");
+    let run = crate::support::finish(command);
+    assert!(run.err.contains("HF_HUB_OFFLINE is set") && !run.err.contains('~'), "{}", run.err);
 }

@@ -98,10 +98,13 @@ fn patches_find_a_corner_defect_in_mvtecs_layout_and_at_any_shape() {
         metrics["auc"] == 1.0
             && metrics["pixel_auc"].as_f64() > Some(0.98)
             && metrics["normal"] == 6
-            && metrics["abnormal"] == 4,
+            && metrics["abnormal"] == 3
+            && metrics["left_out"] == 1,
         "{metrics}"
     );
 
+    here.fails("eval m --normal part --abnormal unmasked", 1, "every one of these abnormal images");
+    part(104, 104, 51, true).save(here.file("unmasked/50.png")).unwrap();
     mask.save(here.file("unmasked/50_mask.png")).unwrap();
     let beside = here.ok("eval m --normal part --abnormal unmasked --json").json();
     assert!(beside["abnormal"] == 1 && beside["pixel_auc"].is_number(), "{beside}");

@@ -11,7 +11,7 @@ use tiff::{
 
 use crate::{
     fixtures::fixture,
-    support::{Workspace, part},
+    support::{TINY, Workspace, part},
 };
 
 #[test]
@@ -64,19 +64,38 @@ fn every_lossless_way_to_save_an_image_gives_the_same_pixels() {
         .unwrap();
     indexed.write_data(&grey.iter().map(|level| 255 - level).collect::<Vec<_>>()).unwrap();
     drop(encoder);
+    let mut encoder = tiff("planes.tif");
+    let mut planes = encoder.image_directory().unwrap();
+    let offsets = [grey.to_vec(), vec![255; grey.len()]].map(|plane| planes.write_data(&plane[..]).unwrap() as u32);
+    for (tag, value) in [
+        (Tag::ImageWidth, 31_u16),
+        (Tag::ImageLength, 17),
+        (Tag::RowsPerStrip, 17),
+        (Tag::PhotometricInterpretation, 1),
+        (Tag::SamplesPerPixel, 2),
+        (Tag::PlanarConfiguration, 2),
+        (Tag::ExtraSamples, 2),
+    ] {
+        planes.write_tag(tag, value).unwrap();
+    }
+    planes.write_tag(Tag::BitsPerSample, &[8_u16; 2][..]).unwrap();
+    planes.write_tag(Tag::StripOffsets, &offsets[..]).unwrap();
+    planes.write_tag(Tag::StripByteCounts, &[grey.len() as u32; 2][..]).unwrap();
+    planes.finish().unwrap();
+    drop(encoder);
     // EXIF orientation 6: the stored pixels are to be turned clockwise.
     let mut encoder = PngEncoder::new(File::create(here.path("turned.png")).unwrap());
     encoder.set_exif_metadata(b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0\x06\0\0\0\0\0\0\0".to_vec()).unwrap();
     image.rotate270().write_with_encoder(encoder).unwrap();
 
-    names.extend(["cmyk.tif", "float.tif", "palette.tif", "turned.png"].map(String::from));
+    names.extend(["cmyk.tif", "float.tif", "palette.tif", "planes.tif", "turned.png"].map(String::from));
     assert!(names.len() >= 20 && gvae::data::find_images(&here.path("")).unwrap().len() == names.len());
     for name in names {
         let decoded = Image::open(&here.path(&name)).unwrap();
-        let within = if name == "cmyk.tif" { 1.01 } else { 0.01 };
+
         assert!(
             (decoded.size(), decoded.channels()) == ([17, 31], 1)
-                && decoded.values().zip(grey.iter()).all(|(a, &b)| (255.0 * a - f32::from(b)).abs() <= within),
+                && decoded.values().zip(grey.iter()).all(|(a, &b)| (255.0 * a - f32::from(b)).abs() <= 0.01),
             "{name}"
         );
     }
@@ -93,6 +112,95 @@ fn what_lies_under_transparency_does_not_count() {
     });
     let levels = Vec::from_iter(a.values().map(|value| (255.0 * value).round() as u8));
     assert!(a == b && levels[..3] == [255; 3] && levels[9..12] == [10, 20, 30]);
+}
+
+#[test]
+fn every_page_and_frame_is_scored_as_it_would_be_alone() {
+    let here = Workspace::new();
+    let pages = [0, 1, 2].map(|seed| part(32, 32, seed, seed == 1));
+    let mut stack = TiffEncoder::new(File::create(here.file("stacks/a.tif")).unwrap()).unwrap();
+    let mut big = TiffEncoder::new_big(File::create(here.file("stacks/b.tif")).unwrap()).unwrap();
+    let mut film = png::Encoder::new(File::create(here.file("stacks/c.png")).unwrap(), 32, 32);
+    film.set_animated(3, 0).unwrap();
+    let mut film = film.write_header().unwrap();
+    for (index, page) in pages.iter().enumerate() {
+        page.save(here.file(format!("alone/{index}.png"))).unwrap();
+        stack.write_image::<colortype::Gray8>(32, 32, page).unwrap();
+        let mut thumbnail = stack.new_image::<colortype::Gray8>(2, 2).unwrap();
+        thumbnail.encoder().write_tag(Tag::NewSubfileType, 1_u32).unwrap();
+        thumbnail.write_data(&[0; 4]).unwrap();
+        big.write_image::<colortype::Gray8>(32, 32, page).unwrap();
+        film.write_image_data(page).unwrap();
+    }
+    film.finish().unwrap();
+    let score = |paths: &str| here.ok(&format!("score {} {paths}", fixture("whole")));
+    let (alone, stacked) = (score("alone").column(1), score("stacks --heatmaps maps"));
+    assert!(stacked.column(1) == alone.repeat(3) && stacked.rows()[4][0].ends_with("b.tif#2"), "{}", stacked.out);
+    assert_eq!(score("stacks/c.png#2 stacks/a.tif").column(1), [&alone[1..2], &alone].concat());
+    for file in ["stacks/a.tif", "stacks/c.png"] {
+        assert!(Image::decode(&here.read(file)).unwrap_err().to_string().contains("it has 3 pages"));
+        here.fails(&format!("score {} {file}#4", fixture("whole")), 1, "no page 4");
+    }
+}
+
+#[test]
+fn floats_signed_levels_and_a_hot_pixel_leave_twelve_bits_as_they_are() {
+    let here = Workspace::new();
+    let levels = |seed: u64| Vec::from_iter(part(32, 32, seed, false).iter().map(|&level| 16 * i16::from(level)));
+    let tiff = |name: String| TiffEncoder::new(File::create(here.file(name)).unwrap()).unwrap();
+    for seed in 0..8 {
+        let mut plain = Vec::from_iter(levels(seed).into_iter().map(i16::cast_unsigned));
+        plain[99] = u16::MAX;
+        tiff(format!("hot/{seed}.tif")).write_image::<colortype::Gray16>(32, 32, &plain).unwrap();
+        let lowered = Vec::from_iter(levels(seed).iter().map(|level| level - 2048));
+        tiff(format!("signed/{seed}.tif")).write_image::<colortype::GrayI16>(32, 32, &lowered).unwrap();
+    }
+    tiff("new/a.tif".into()).write_image::<colortype::GrayI16>(32, 32, &levels(9)).unwrap();
+    let floats = Vec::from_iter(levels(9).iter().map(|&level| f32::from(level) / 4095.0));
+    tiff("new/b.tif".into()).write_image::<colortype::Gray32Float>(32, 32, &floats).unwrap();
+    for folder in ["signed", "hot"] {
+        here.ok(&format!("train --normal {folder} --steps 10 {TINY} --out {folder}.m"));
+    }
+    let preprocessing = |model: &str| here.ok(&format!("info {model} --json")).json()["design"]["preprocessing"].take();
+    assert!(
+        preprocessing("hot.m")["white"] == 4095
+            && preprocessing("signed.m")["white"] == 4095
+            && preprocessing("signed.m")["offset"] == 2048
+    );
+    let scores = here.ok("score hot.m new").column(1);
+    assert!((scores[0] - scores[1]).abs() < 0.01 * scores[0].abs().max(1.0), "{scores:?}");
+}
+
+#[test]
+fn a_grey_model_takes_a_tint_and_refuses_a_stain() {
+    let here = Workspace::with_parts(32);
+    here.ok(&format!("train --normal good --steps 10 {TINY} --out m"));
+    for (name, shift) in [("tinted.png", 2), ("stained.png", 30)] {
+        let mut colour = DynamicImage::from(part(32, 32, 99, false)).to_rgb8();
+        let spot = colour.enumerate_pixels_mut().filter(|(x, y, _)| x.max(y) < &4);
+        spot.for_each(|(.., pixel)| pixel.0 = [pixel[0] + 2 * shift, pixel[1] - shift, pixel[2] - shift]);
+        colour.save(here.path(name)).unwrap();
+    }
+    let run = here.fails("score m tinted.png stained.png", 1, "stained.png: it has colour");
+    assert_eq!(run.rows().len(), 1);
+}
+
+#[cfg(unix)]
+#[test]
+fn whatever_is_not_scored_is_accounted_for() {
+    let here = Workspace::with_parts(32);
+    for name in ["a.npy", "b.dcm", ".hidden/0.png", "README"] {
+        here.write(format!("bad/{name}"), "no image");
+    }
+    std::os::unix::fs::symlink("../unmounted", here.path("bad/day2")).unwrap();
+    std::os::unix::fs::symlink(".", here.path("bad/circle")).unwrap();
+    let run = here.ok(&format!("score {} bad", fixture("whole")));
+    assert!(
+        run.rows().len() == 6
+            && ["a.npy", "b.dcm", ".hidden", "README", "day2", "circle"].iter().all(|name| run.err.contains(name)),
+        "{}",
+        run.err
+    );
 }
 
 fn with_broken_files() -> Workspace {
@@ -153,12 +261,6 @@ fn bad_folders_and_bad_models_are_clear_errors() {
     );
 
     let model = std::fs::read(fixture("whole")).unwrap();
-    here.write("m", &model);
-    for line in
-        ["export m --onnx m", "eval m --normal good --abnormal bad --report m", "concepts clusters m good --page m"]
-    {
-        here.fails(line, 1, "this would replace it");
-    }
     let replaced = |from: &str, to: &str| {
         let at = model.windows(from.len()).position(|window| window == from.as_bytes()).unwrap();
         [&model[..at], to.as_bytes(), &model[at + to.len()..]].concat()

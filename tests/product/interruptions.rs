@@ -15,7 +15,10 @@ use gvae::{
 };
 use rand::RngExt;
 
-use crate::support::{TINY, Workspace};
+use crate::{
+    fixtures::fixture,
+    support::{TINY, Workspace},
+};
 
 fn start(here: &Workspace, line: &str) -> Child {
     here.command(line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
@@ -72,7 +75,8 @@ fn ctrl_c_leaves_the_old_model_alone() {
     use std::process::Command;
     let here = Workspace::with_parts(32);
     let train = format!("train --normal good --steps 400 {TINY} --out m");
-    here.write("m", "the old model");
+    let old = std::fs::read(fixture("whole")).unwrap();
+    here.write("m", &old);
     let mut child = start(&here, &train);
     while !here.path("m.checkpoint").exists() && child.try_wait().unwrap().is_none() {
         std::thread::sleep(Duration::from_millis(5));
@@ -80,10 +84,26 @@ fn ctrl_c_leaves_the_old_model_alone() {
     Command::new("kill").args(["-INT", &child.id().to_string()]).status().unwrap();
     assert_eq!(child.wait().unwrap().code(), Some(1));
 
-    assert!(here.read("m") == b"the old model");
+    assert!(here.read("m") == old);
     here.ok(&format!("{train} --resume"));
     here.ok(&format!("{train}2"));
     assert!(here.read("m") == here.read("m2"));
+}
+
+#[cfg(unix)]
+#[test]
+fn under_nohup_a_hang_up_does_not_end_training() {
+    use std::process::Command;
+    let here = Workspace::with_parts(32);
+    let mut nohup = Command::new("nohup");
+    nohup.arg(env!("CARGO_BIN_EXE_gvae"));
+    let mut nohup = here.prepare(nohup, &format!("train --normal good --steps 400 {TINY} --out m"));
+    let mut child = nohup.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    while !here.path("m.checkpoint").exists() && child.try_wait().unwrap().is_none() {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    assert!(Command::new("kill").args(["-HUP", &child.id().to_string()]).status().unwrap().success());
+    assert!(child.wait().unwrap().success());
 }
 
 #[cfg(target_os = "linux")]
@@ -93,11 +113,11 @@ fn stress_a_full_disk_keeps_the_old_model_and_the_last_checkpoint() {
     let here = Workspace::with_parts(32);
     let train = format!("train --normal good --steps 40 {TINY} --out");
     // There is room for the first phase's checkpoint, and not for the second's beside it.
-    let script = "mkdir disk && mount -t tmpfs -o size=400k tmpfs disk && echo old >disk/m && \"$@\"; status=$?; cp disk/* .; exit $status";
+    let script = "mkdir disk && mount -t tmpfs -o size=400k tmpfs disk && touch disk/m && \"$@\"; status=$?; cp disk/* .; exit $status";
     let mut command = std::process::Command::new("unshare");
     command.args(["-rm", "sh", "-c", script, "sh", env!("CARGO_BIN_EXE_gvae")]);
     let full = crate::support::finish(here.prepare(command, &format!("{train} disk/m")));
-    assert!(full.code == 1 && full.err.contains("No space left") && here.read("m") == b"old\n", "{}", full.err);
+    assert!(full.code == 1 && full.err.contains("No space left") && here.read("m") == b"", "{}", full.err);
     assert!(here.ok(&format!("{train} m --resume")).err.contains("continuing from"));
     here.ok(&format!("{train} unbroken"));
     assert!(here.read("m") == here.read("unbroken"));

@@ -11,6 +11,7 @@ mod interruptions;
 mod library;
 #[path = "../oracles/mod.rs"]
 mod oracles;
+mod outputs;
 mod peers;
 #[path = "../support/mod.rs"]
 mod samples;

@@ -1,4 +1,4 @@
-//! Exports against onnxruntime, and all that needs a pretrained network.
+//! Exports in other runtimes, and all that needs a pretrained network.
 
 use gvae::{
     data::{Image, find_images},
@@ -39,7 +39,7 @@ fn with_odd_sizes() -> Workspace {
 
 #[test]
 #[ignore = "needs Python"]
-fn oracle_onnxruntime_agrees_with_every_kind_of_detector() {
+fn oracle_other_runtimes_agree_with_every_kind_of_detector() {
     let here = with_odd_sizes();
     for name in ["whole", "ss-gvae", "patches"] {
         export_agrees(&here, &fixture(name), "new");

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Collector, Dataset, Part, subfolders};
 use crate::{
-    data::{Image, each_in_order, find_images, find_mask},
+    data::{Image, Mask, each_in_order, find_images, find_mask},
     error::{Result, ensure, error},
     nn::Depth,
     progress::Progress,
@@ -23,11 +23,12 @@ fn patches(path: &Path, good: bool) -> Result<Vec<Image>> {
     let mut corners: Vec<_> =
         indices(image.size().map(|side| (side - PATCH) / stride + 1)).map(|at| at.map(|at| at * stride)).collect();
     if !good {
-        let mask = Image::open(&find_mask(path, None).ok_or_else(|| error!(Data, "{} has no mask", path.display()))?)?;
-        ensure!(mask.size() == image.size(), Data, "the mask of {} has another size", path.display());
-        corners.retain(|&corner| {
-            2 * mask.crop(corner, PATCH).levels().filter(|&level| level > 0.0).count() >= PATCH * PATCH * mask.channels
-        });
+        let mask = find_mask(path, None).ok_or_else(|| error!(Data, "{} has no mask", path.display()))?;
+        let marked = Mask::open(&mask, image.size())?.coverage(image.size());
+        let in_patch = |[top, left]: [usize; 2]| {
+            indices([PATCH; 2]).filter(|[y, x]| marked[(top + y) * image.width + left + x] >= 0.5).count()
+        };
+        corners.retain(|&corner| 2 * in_patch(corner) >= PATCH * PATCH);
     }
     Ok(corners.into_iter().map(|corner| image.crop(corner, PATCH)).collect())
 }

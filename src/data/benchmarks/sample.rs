@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 use flate2::read::GzDecoder;
 
 use super::idx;
-use crate::error::{Context, Result};
+use crate::{
+    data::Image,
+    error::{Context, Result, ensure},
+};
 
 const CLASSES: [&str; 10] =
     ["t-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "ankle-boot"];
@@ -34,6 +37,15 @@ pub fn unpack(folder: &Path) -> Result<[[PathBuf; 2]; 2]> {
         for (index, (image, label)) in idx::labelled(GzDecoder::new(images), GzDecoder::new(labels))?.enumerate() {
             let path =
                 folders[usize::from(label != NORMAL)].join(format!("{}-{index:04}.png", CLASSES[usize::from(label)]));
+            if path.exists() {
+                ensure!(
+                    Image::open(&path).is_ok_and(|there| there == image),
+                    Data,
+                    "{} is another file, and this would replace it",
+                    path.display()
+                );
+                continue;
+            }
             image
                 .to_display()
                 .save(&path)

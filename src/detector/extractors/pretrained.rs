@@ -26,6 +26,7 @@ pub struct Source {
     pub revision: &'static str,
     /// Of its `model.safetensors`.
     pub sha256: &'static str,
+    pub megabytes: usize,
     /// The side that a whole image is brought to.
     pub whole_side: usize,
     /// The side that an image in patches is brought to.
@@ -63,12 +64,19 @@ impl std::fmt::Debug for Pretrained {
     }
 }
 
-/// The Hugging Face hub's cache. The hub's own crate needs an async runtime and a second HTTP client, for this one file.
+/// One of the Hugging Face hub's settings. Its own crate needs an async runtime and a second HTTP client, for this one file.
+fn setting(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
 fn hub_cache() -> Result<PathBuf> {
-    let variable = |name: &str| env::var_os(name).map(PathBuf::from);
-    let user_cache = || variable("XDG_CACHE_HOME").or_else(|| Some(dirs::home_dir()?.join(".cache")));
-    let home = || variable("HF_HOME").or_else(|| Some(user_cache()?.join("huggingface")));
-    let cache = variable("HF_HUB_CACHE").or_else(|| Some(home()?.join("hub")));
+    let folder = |name: &str| {
+        let path = PathBuf::from(env::var_os(name).filter(|value| !value.is_empty())?);
+        path.strip_prefix("~").map_or(Some(path.clone()), |rest| Some(dirs::home_dir()?.join(rest)))
+    };
+    let user_cache = || folder("XDG_CACHE_HOME").or_else(|| Some(dirs::home_dir()?.join(".cache")));
+    let home = || folder("HF_HOME").or_else(|| Some(user_cache()?.join("huggingface")));
+    let cache = folder("HF_HUB_CACHE").or_else(|| Some(home()?.join("hub")));
     cache.ok_or_else(|| error!(Download, "there is no cache folder; set HF_HOME to one"))
 }
 
@@ -93,17 +101,29 @@ impl Pretrained {
 
     /// A network's file in the Hugging Face hub's cache, which it is downloaded to if it is not there.
     pub fn download(name: &str, progress: &dyn Progress) -> Result<PathBuf> {
-        let Source { repository, revision, sha256, .. } = Self::without_weights(name)?.source;
+        let Source { repository, revision, sha256, megabytes, .. } = Self::without_weights(name)?.source;
         let folder = hub_cache()?.join(format!("models--{}", repository.replace('/', "--")));
         let path = folder.join("snapshots").join(revision).join("model.safetensors");
-        let hub = env::var("HF_ENDPOINT").unwrap_or_else(|_| String::from("https://huggingface.co"));
+        let hub = setting("HF_ENDPOINT").unwrap_or_else(|| String::from("https://huggingface.co"));
+        let url = format!("{}/{repository}/resolve/{revision}/model.safetensors", hub.trim_end_matches('/'));
         let download = Download {
-            url: format!("{hub}/{repository}/resolve/{revision}/model.safetensors"),
+            url,
             sha256: (*sha256).to_owned(),
+            token: setting("HF_TOKEN").map(|token| token.trim().to_owned()),
         };
-        download
-            .to(&path, progress)
-            .with_context(|| format!("cannot get {repository}; its model.safetensors can also be given as a file"))?;
+        let get = || {
+            if !path.exists() {
+                let offline = setting("HF_HUB_OFFLINE")
+                    .is_some_and(|value| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str()));
+                ensure!(!offline, Download, "it is not in {}, and HF_HUB_OFFLINE is set", folder.display());
+                progress.note(&format!(
+                    "downloading {repository} ({megabytes} MB) to {}, which is done once",
+                    folder.display()
+                ));
+            }
+            download.to(&path, progress)
+        };
+        get().with_context(|| format!("cannot get {repository}. Give its model.safetensors as `--features FILE`, or train from scratch with `--features none`"))?;
         Ok(path)
     }
 

@@ -86,6 +86,7 @@ impl Resnet18 {
         repository: "timm/resnet18.a1_in1k",
         revision: "491b427b45c94c7fb0e78b5474cc919aff584bbf",
         sha256: "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+        megabytes: 47,
         whole_side: 128,
         patch_side: 384,
         multiple: cell_of(4),

@@ -93,6 +93,14 @@ impl<'a> Learning<'a, '_> {
         self.learner.sound().map(drop)
     }
 
+    /// [`Self::train`] with only these whole images as the inliers.
+    pub fn train_on(&mut self, images: &[usize], phase: &Phase<'_>) -> Result<()> {
+        let others = std::mem::replace(&mut self.learner.inliers, Spot::middles(&self.known.images.store, images));
+        self.train(phase)?;
+        self.learner.inliers = others;
+        Ok(())
+    }
+
     /// Spends a whole budget on a lesson.
     pub fn take(&mut self, lesson: &Lesson<'_>) -> Result<()> {
         self.train(&lesson.phase(self.design(), &self.budget()))

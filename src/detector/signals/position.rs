@@ -100,7 +100,7 @@ impl OfImage for Position {
     fn export(&self, g: &Builder, weights: &Weights, image: &Value) -> Value {
         let [mean, gain] = [MEAN, GAIN].map(|name| g.array(&weights[name]));
         let shape = weights[MEAN].shape();
-        let found = g.resized(image, &g.list(&[shape[0] as i64, shape[1] as i64]), shape[2], true);
+        let found = g.resized(image, &g.list(&[shape[0] as i64, shape[1] as i64]), true);
         let distances = g.op("Mul", &[&g.op("Sub", &[&found, &mean]), &gain]);
         g.op("Sqrt", &[&g.op("ReduceMean", &[&g.op("Mul", &[&distances, &distances]), &g.list(&[2])])])
     }

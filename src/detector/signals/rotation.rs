@@ -10,7 +10,7 @@ use crate::{
         learn::{Learning, Lesson},
     },
     error::Result,
-    methods::{Budget, Spot},
+    methods::{Budget, Phase},
     nn::{Feed, Init, Network, Rows},
     stats::quantile,
     tape::Tensor,
@@ -21,7 +21,7 @@ const NAME: &str = "rotation";
 const TURNS: usize = 4;
 /// It is kept if the median unseen image's turns are told apart at half the cost of guessing.
 const LEARNABLE_COST: f64 = std::f64::consts::LN_2;
-/// Without validation images, one training image in this many is kept from it, to judge it by.
+/// Without validation images, one training image in this many is kept from it until it has been judged by them.
 const JUDGES_ONE_IN: usize = 5;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,6 +55,17 @@ fn lesson<'a>(design: &'a Design, budget: &Budget) -> Lesson<'a> {
     Lesson { name: NAME, label: NAME, batch, rows, loss: Box::new(loss) }
 }
 
+/// Whether the turns of images that it has not seen can be told.
+fn is_learnable(learning: &Learning<'_, '_>, unseen: &[usize]) -> Result<bool> {
+    let total_cost = Signal::from(Rotation { exponent: 1.0 });
+    let mut costs = Vec::new();
+    learning.each("checking rotation", Output::Signal(&total_cost), unseen, |_, map| {
+        costs.push(map.values[0] / TURNS as f32);
+        Ok(())
+    })?;
+    Ok(f64::from(quantile(&costs, 0.5)) < LEARNABLE_COST)
+}
+
 impl Measure for Rotation {
     fn propose(brief: &Brief<'_>) -> Option<Self> {
         let fits = brief.design.framing == Framing::Whole && brief.design.sees_pixels();
@@ -66,28 +77,31 @@ impl Measure for Rotation {
     }
 
     fn learn(&self, learning: &mut Learning<'_, '_>) -> Result<bool> {
-        let known = learning.known;
-        let (judges, training) = match known.validation.is_empty() {
-            true => known.training.split_at(known.training.len().div_ceil(JUDGES_ONE_IN).min(known.training.len() - 1)),
-            false => (&known.validation[..], &known.training[..]),
-        };
-        if judges.is_empty() {
-            return Ok(false);
-        }
+        let (known, budget) = (learning.known, learning.budget());
         // It would learn the turns of polluting images too, and then pass their kind as good.
-        let training =
-            if learning.brief.options.has(Parts::SettingAside) { learning.core(training)? } else { training.to_vec() };
-        let others = std::mem::replace(&mut learning.learner.inliers, Spot::middles(&known.images.store, &training));
-        learning.take(&lesson(learning.design(), &learning.budget()))?;
-        learning.learner.inliers = others;
-
-        let mut costs = Vec::new();
-        let total_cost = Signal::from(Self { exponent: 1.0 });
-        learning.each("checking rotation", Output::Signal(&total_cost), judges, |_, map| {
-            costs.push(map.values[0] / TURNS as f32);
-            Ok(())
-        })?;
-        let learnable = f64::from(quantile(&costs, 0.5)) < LEARNABLE_COST;
+        let trusted = match learning.brief.options.has(Parts::SettingAside) {
+            true => learning.core(&known.training)?,
+            false => known.training.clone(),
+        };
+        let lesson = lesson(learning.design(), &budget);
+        let phase = lesson.phase(learning.design(), &budget);
+        let learnable = if known.validation.is_empty() {
+            let judges = &known.training[..known.training.len().div_ceil(JUDGES_ONE_IN)];
+            let others = Vec::from_iter(trusted.iter().copied().filter(|image| !judges.contains(image)));
+            if others.is_empty() {
+                return Ok(false);
+            }
+            let trial = Phase { label: "rotation, on trial", steps: 2 * phase.steps / 3, ..phase };
+            learning.train_on(&others, &trial)?;
+            let learnable = is_learnable(learning, judges)?;
+            if learnable {
+                learning.train_on(&trusted, &Phase { steps: phase.steps - trial.steps, ..phase })?;
+            }
+            learnable
+        } else {
+            learning.train_on(&trusted, &phase)?;
+            is_learnable(learning, &known.validation)?
+        };
         learning.learner.weights.retain(|name, _| learnable || !name.starts_with(NAME));
         Ok(learnable)
     }
