@@ -101,6 +101,10 @@ pub struct Features {
 }
 
 impl Features {
+    pub fn is_given(&self) -> bool {
+        self.features.is_some()
+    }
+
     pub fn load(&self, context: &Context) -> Result<Option<Pretrained>> {
         let load = |source: &Path| match Pretrained::names().find(|&name| source == name) {
             Some(name) => Pretrained::from_hub(name, &context.terminal),

@@ -24,7 +24,10 @@ pub struct Info {
 
 pub fn threshold(detector: &Detector) -> String {
     let Description { threshold, false_alarm_rate, .. } = detector.description;
-    format!("threshold {threshold}, for an expected false-alarm rate of at most {:.1}%", 100.0 * false_alarm_rate)
+    format!(
+        "threshold {threshold}: on average over trainings, at most {:.1}% of new good images like these are over it",
+        100.0 * false_alarm_rate
+    )
 }
 
 pub fn spectrum(concepts: &Concepts) -> String {

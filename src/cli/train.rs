@@ -14,11 +14,11 @@ use crate::{
     progress::Progress,
 };
 
-/// Trains a detector. Good images alone are enough.
+/// Trains a detector. Good images alone are enough. For photographs it downloads a pretrained network once, unless it is given `--features`.
 #[derive(Args)]
 #[command(after_help = "Examples:
   gvae train --normal good/ --out model.safetensors
-  gvae train --normal good/ --abnormal bad/ --masks masks/ --features resnet18 --out model.safetensors")]
+  gvae train --normal good/ --abnormal bad/ --masks masks/ --features none --out model.safetensors")]
 pub struct Train {
     /// Normal images, or an MVTec category
     #[arg(long, required = true, num_args = 1.., value_name = "DIR")]
@@ -99,6 +99,7 @@ impl Train {
             draws,
             false_alarm_rate,
             pretrained,
+            choose_pretrained: !self.features.is_given(),
             without: Vec::new(),
             seed,
         };

@@ -2,7 +2,10 @@
 
 use image::{DynamicImage, ImageBuffer, Luma, Pixel, Rgb, imageops};
 
-use crate::{nn::Depth, reference::indices};
+use crate::{
+    nn::{Array, Depth},
+    reference::indices,
+};
 
 /// Rows of pixels, channels last.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +36,20 @@ impl Image {
             "the samples do not fit the image"
         );
         Self { height, width, channels, depth, bytes: bytemuck::cast_slice(samples).to_vec() }
+    }
+
+    /// From a map `[rows, columns, channels]`.
+    pub(crate) fn from_array(map: &Array) -> Self {
+        Self::new([map.shape[0], map.shape[1], map.shape[2]], Depth::F32, &map.values)
+    }
+
+    pub(crate) fn to_array(&self) -> Array {
+        Array { shape: vec![self.height, self.width, self.channels], values: self.values().collect() }
+    }
+
+    /// The mean of its values.
+    pub(crate) fn mean(&self) -> f32 {
+        (self.values().map(f64::from).sum::<f64>() / (self.height * self.width * self.channels) as f64) as f32
     }
 
     /// Height and width.

@@ -17,7 +17,7 @@ pub(crate) use folder::{HEAT_MAP_SUFFIX, each_in_order, is_heat_map, list_images
 pub use image::Image;
 pub(crate) use mask::{Mask, find_mask};
 pub(crate) use pages::real_path;
-pub(crate) use preprocessing::{Preprocessing, Resize};
+pub(crate) use preprocessing::{Exposure, Preprocessing, Resize, View};
 pub use store::ImageStore;
 pub(crate) use survey::{ImageId, Survey};
 pub(crate) use tiling::Tiling;

@@ -48,6 +48,39 @@ impl Resize {
     }
 }
 
+/// The brightness that images are brought to, so that a lamp's drift changes no score.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exposure {
+    /// Of a working image's values.
+    pub mean: f32,
+    /// The most that they are multiplied or divided by.
+    pub most_correction: f32,
+}
+
+impl Exposure {
+    fn corrected(self, image: &Image, white: u16) -> Image {
+        let gain = (self.mean / image.mean()).clamp(1.0 / self.most_correction, self.most_correction);
+        image.relevelled(white, |level| gain * level)
+    }
+}
+
+/// The one shape of frame in which a model has seen its part, always in the same place.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct View {
+    /// The height and width of a typical one.
+    pub size: [usize; 2],
+    /// Aspect ratios within this factor count as the same.
+    pub same_shape: f64,
+}
+
+impl View {
+    /// Whether a frame of this height and width can show the same.
+    pub fn takes(self, [height, width]: [usize; 2]) -> bool {
+        let shape = (height as f64 * self.size[1] as f64) / (width as f64 * self.size[0] as f64);
+        shape.max(1.0 / shape) <= self.same_shape
+    }
+}
+
 /// Everything that is done to an image before the network.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Preprocessing {
@@ -63,6 +96,9 @@ pub struct Preprocessing {
     pub unit_floats: bool,
     /// For a grey model, the most that a channel of a working pixel may be from their mean. An image with more colour is refused.
     pub most_colour: Option<f32>,
+    /// If it is set, a frame of another shape is refused.
+    pub view: Option<View>,
+    pub exposure: Option<Exposure>,
     /// The working size.
     pub resize: Resize,
 }
@@ -70,7 +106,16 @@ pub struct Preprocessing {
 impl Preprocessing {
     /// For 8-bit images.
     pub fn plain(channels: usize, resize: Resize) -> Self {
-        Self { channels, white: None, offset: 0, unit_floats: true, most_colour: None, resize }
+        Self {
+            channels,
+            white: None,
+            offset: 0,
+            unit_floats: true,
+            most_colour: None,
+            view: None,
+            exposure: None,
+            resize,
+        }
     }
 
     /// For a collection. A 16-bit file often holds 10, 12 or 14 bits, so white is the least of those ranges that fits.
@@ -101,7 +146,11 @@ impl Preprocessing {
             "a whole image can be up to 1,024 pixels a side, and one in patches can be enlarged up to 8 times"
         );
         ensure!(
-            matches!(self.channels, 1 | 3) && self.white != Some(0),
+            matches!(self.channels, 1 | 3)
+                && self.white != Some(0)
+                && self.exposure.is_none_or(|to| to.mean > 0.0
+                    && to.mean.is_finite()
+                    && (1.0..=16.0).contains(&to.most_correction)),
             Usage,
             "the channels or the white level are out of range"
         );
@@ -139,6 +188,14 @@ impl Preprocessing {
     /// The working image.
     pub fn apply(&self, image: Image) -> Result<Image> {
         ensure!(matches!(image.channels, 1 | 3), Image, "it has {} channels, not 1 or 3", image.channels);
+        if let Some(view @ View { size: [height, width], .. }) = self.view {
+            let [own_height, own_width] = image.size();
+            ensure!(
+                view.takes(image.size()),
+                Image,
+                "it is {own_width} x {own_height}, and the model knows its part only in frames of the shape of {width} x {height}; crop or turn it to that"
+            );
+        }
         let (size, image) = (self.resize.working_size(image.size()), self.with_white(image)?);
         ensure!(
             size[0].max(size[1]) < 1 << 16 && size[0] * size[1] <= 1 << 27,
@@ -157,7 +214,8 @@ impl Preprocessing {
                 "it has colour, which a model of grey images cannot judge; make it grey, or train on colour images"
             );
         }
-        Ok(image.converted(size, self.channels, self.working_white()))
+        let working = image.converted(size, self.channels, self.working_white());
+        Ok(self.exposure.map(|exposure| exposure.corrected(&working, self.working_white())).unwrap_or(working))
     }
 
     /// A file's working image.

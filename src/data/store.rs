@@ -17,6 +17,7 @@ use crate::{
 const IN_MEMORY: usize = 64 << 20;
 
 /// Images of one depth and number of channels, end to end.
+#[derive(Clone)]
 pub struct ImageStore {
     /// Of every image.
     pub(crate) channels: usize,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Image, each_in_order};
 use crate::{
     error::{Result, bail},
-    nn::Depth,
+    nn::{Array, Depth},
     progress::Progress,
 };
 
@@ -42,8 +42,17 @@ impl TryFrom<String> for ImageId {
     }
 }
 
+const THUMBNAIL: usize = 16;
+
+/// An image in grey and very small, over its brightness.
+fn thumbnail(image: &Image) -> Vec<f32> {
+    let small = image.converted([THUMBNAIL; 2], 1, u16::MAX);
+    let brightness = small.mean().max(1e-4);
+    small.values().map(|value| value / brightness).collect()
+}
+
 /// What an image is like.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Surveyed {
     pub id: ImageId,
     /// Height and width.
@@ -52,6 +61,7 @@ pub struct Surveyed {
     /// Its lowest and highest level, if it has 16 bits.
     range: Option<[f32; 2]>,
     is_float: bool,
+    thumbnail: Vec<f32>,
 }
 
 /// What a collection is like.
@@ -70,6 +80,7 @@ impl Survey {
                 channels: image.channels,
                 range: (image.depth.bytes() == 2).then(|| image.sound_range()),
                 is_float: image.depth == Depth::F32,
+                thumbnail: thumbnail(&image),
             })
         };
         let mut images = Vec::new();
@@ -90,13 +101,18 @@ impl Survey {
 
     /// The survey of only these images.
     pub fn select(&self, images: &[usize]) -> Self {
-        Self { images: images.iter().map(|&image| self.images[image]).collect() }
+        Self { images: images.iter().map(|&image| self.images[image].clone()).collect() }
     }
 
     /// For each image, the index of the first that has the same pixels.
     pub fn originals(&self) -> Vec<usize> {
         let mut first = HashMap::new();
         self.images.iter().enumerate().map(|(index, image)| *first.entry(image.id).or_insert(index)).collect()
+    }
+
+    /// A row for each image, by which near-copies can be told.
+    pub fn thumbnails(&self) -> Array {
+        Array::matrix(self.images.iter().flat_map(|image| &image.thumbnail).copied().collect(), THUMBNAIL * THUMBNAIL)
     }
 
     /// 3 if any image has colour, else 1.

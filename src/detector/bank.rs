@@ -40,6 +40,8 @@ pub struct Recipe {
     /// Of its arrays.
     pub name: &'static str,
     pub output: Output<'static>,
+    /// If set, an image has one entry: its output, averaged over so many rows and columns of blocks.
+    pub pooled: Option<[usize; 2]>,
     /// Entries.
     pub most: usize,
     pub sampling: Sampling,
@@ -50,7 +52,7 @@ pub struct Recipe {
 impl Recipe {
     /// An even sample of an output.
     pub fn even(name: &'static str, output: Output<'static>, most: usize) -> Self {
-        Self { name, output, most, sampling: Sampling::Even, discounted: false }
+        Self { name, output, pooled: None, most, sampling: Sampling::Even, discounted: false }
     }
 
     /// As many whole images' summaries as their width allows.
@@ -60,11 +62,17 @@ impl Recipe {
     }
 }
 
+/// Where an entry came from.
+#[derive(Clone, Copy)]
+struct Owner {
+    image: ImageId,
+    family: ImageId,
+}
+
 pub struct Bank {
     recipe: Recipe,
     pub entries: Array,
-    /// The image that each entry came from.
-    owners: Vec<ImageId>,
+    owners: Vec<Owner>,
     handicaps: Vec<f32>,
     /// The entries that it will have in the end.
     room: usize,
@@ -87,14 +95,15 @@ impl Bank {
         let side = recipe.output.cell_side(design);
         let cells: usize =
             images.iter().map(|&image| store.size(image).iter().map(|len| len.div_ceil(side)).product::<usize>()).sum();
-        let each = cells.div_ceil(images.len());
+        let each = if recipe.pooled.is_some() { 1 } else { cells.div_ceil(images.len()) };
+        let blocks = recipe.pooled.map_or(1, |[rows, columns]| rows * columns);
         let planned = (images.len() + to_come).min(match recipe.sampling {
             Sampling::Even => recipe.most.div_ceil(each).max(FEWEST_IMAGES.min(recipe.most)),
             Sampling::Coreset => recipe.most / LEAST_SHARE,
         });
         Self {
             recipe,
-            entries: Array::matrix(Vec::new(), design.width_of(recipe.output)),
+            entries: Array::matrix(Vec::new(), blocks * design.width_of(recipe.output)),
             owners: Vec::new(),
             handicaps: Vec::new(),
             room: recipe.most.min(planned * each),
@@ -104,7 +113,7 @@ impl Bank {
         }
     }
 
-    fn push(&mut self, entry: &[f32], owner: ImageId) {
+    fn push(&mut self, entry: &[f32], owner: Owner) {
         self.entries.values.extend(entry);
         self.entries.shape[0] += 1;
         self.handicaps.push(0.0);
@@ -130,11 +139,13 @@ impl Bank {
         Mapper::of(session, design, weights, &[self.recipe.output])?.each(
             session,
             weights,
-            &from.store,
+            from,
             images,
             |image, outputs| {
                 self.seen += 1;
-                let cells = &outputs[0].values;
+                let pooled = self.recipe.pooled.map(|grid| outputs[0].pooled(grid));
+                let cells = &pooled.as_ref().unwrap_or(&outputs[0]).values;
+                let owner = Owner { image: from.ids[image], family: from.families[image] };
                 let share = (self.room * self.seen / self.planned - self.owners.len()).min(cells.len() / width);
                 let chosen = match self.recipe.sampling {
                     Sampling::Even => sample(&mut self.rng, cells.len() / width, share).into_vec(),
@@ -148,7 +159,7 @@ impl Bank {
                         ascending(&keys)
                     }
                 };
-                chosen[..share].iter().for_each(|cell| self.push(&cells[cell * width..][..width], from.ids[image]));
+                chosen[..share].iter().for_each(|cell| self.push(&cells[cell * width..][..width], owner));
                 Ok(())
             },
         )
@@ -158,9 +169,16 @@ impl Bank {
     pub fn discount(&mut self, fitted: &HashSet<ImageId>) {
         if self.recipe.discounted {
             let surroundings =
-                self.entries.select((0..self.owners.len()).filter(|&entry| fitted.contains(&self.owners[entry])));
+                self.entries.select((0..self.owners.len()).filter(|&entry| fitted.contains(&self.owners[entry].image)));
             self.handicaps = Crowd::new(&surroundings).sparseness(&self.entries);
         }
+    }
+
+    /// Takes out the entries of these images.
+    pub fn remove(&mut self, images: &[ImageId]) {
+        let kept = Vec::from_iter((0..self.owners.len()).filter(|&entry| !images.contains(&self.owners[entry].image)));
+        self.entries = self.entries.select(kept.iter().copied());
+        (self.owners, self.handicaps) = kept.iter().map(|&entry| (self.owners[entry], self.handicaps[entry])).unzip();
     }
 
     fn capacity(&self) -> usize {
@@ -174,23 +192,23 @@ impl Bank {
         weights.extend([self.bias(None)]);
     }
 
-    /// The variable that holds its handicaps, and that hides the entries of an image.
+    /// The variable that holds its handicaps, and that hides the entries of a family.
     pub fn bias(&self, without: Option<ImageId>) -> (String, Array) {
         let (name, mut bias) = nearest::bias(self.recipe.name, &self.entries, self.capacity());
         for ((bias, handicap), &owner) in bias.values.iter_mut().zip(&self.handicaps).zip(&self.owners) {
-            *bias = if Some(owner) == without { nearest::ABSENT } else { *bias + handicap };
+            *bias = if Some(owner.family) == without { nearest::ABSENT } else { *bias + handicap };
         }
         (name, bias)
     }
 
-    pub fn holds(&self, image: ImageId) -> bool {
-        self.owners.contains(&image)
+    pub fn holds(&self, family: ImageId) -> bool {
+        self.owners.iter().any(|owner| owner.family == family)
     }
 
     /// The array that has, for each column, the place of its owner among `images`.
     pub fn owners(&self, images: &[ImageId]) -> (String, Array) {
         let places: HashMap<ImageId, usize> = images.iter().copied().zip(0..).collect();
-        let owners = self.owners.iter().map(|owner| places[owner] as f32).chain(std::iter::repeat(NOBODY));
+        let owners = self.owners.iter().map(|owner| places[&owner.image] as f32).chain(std::iter::repeat(NOBODY));
         (format!("{}.owners", self.recipe.name), Array::vector(owners.take(self.capacity()).collect()))
     }
 }
@@ -212,7 +230,12 @@ mod tests {
                 seen: 40,
                 rng: rng(0, "bank"),
             };
-            (0..40).for_each(|image| bank.push(&[if image < 39 { image as f32 } else { held_out }], ImageId(image)));
+            (0..40).for_each(|image| {
+                bank.push(
+                    &[if image < 39 { image as f32 } else { held_out }],
+                    Owner { image: ImageId(image), family: ImageId(image) },
+                )
+            });
             bank.discount(&(0..39).map(ImageId).collect());
             bank.bias(Some(ImageId(39)))
         };

@@ -5,12 +5,12 @@ use serde::{Deserialize, Serialize};
 use super::{
     Design,
     graph::Output,
-    signals::{Brief, Signal},
+    signals::{Brief, Scale, Signal},
 };
 use crate::{
     error::{Result, ensure},
     nn::Array,
-    stats::{mean_and_deviation, quantile, roc::auc},
+    stats::{mean_and_deviation, ordinary, quantile, roc::auc},
 };
 
 /// For a new detector: a speck counts, and a stain counts more.
@@ -91,9 +91,13 @@ impl Combination {
         Array::matrix((0..signals[0].values.len()).map(cell).collect(), signals[0].shape[1])
     }
 
-    /// The scores of images, from one map for each term.
+    /// An image's score, from one map for each term.
+    pub fn score(&self, signals: &[Array]) -> f32 {
+        self.peak(&self.map(signals).values)
+    }
+
     pub fn scores(&self, images: &[Vec<Array>]) -> Vec<f32> {
-        images.iter().map(|signals| self.peak(&self.map(signals).values)).collect()
+        images.iter().map(|signals| self.score(signals)).collect()
     }
 
     /// What [`Self::read`] needs.
@@ -132,19 +136,17 @@ impl Combination {
             };
         }
         for (index, signal) in signals.iter().enumerate() {
-            let (mean, deviation) =
-                mean_and_deviation(normal.iter().map(|maps| f64::from(best.peak(&maps[index].values))));
+            let peaks = Vec::from_iter(normal.iter().map(|maps| best.peak(&maps[index].values)));
+            let (mean, deviation) = mean_and_deviation(ordinary(&peaks, 0.0).into_iter().map(f64::from));
             // The floor is for nearly identical images, whose spread says nothing.
-            let deviation = deviation.max(0.01 * mean.abs()).max(1e-6);
-            let one_sided = signal.is_one_sided(brief.design);
-            let highest: Vec<f32> = normal.iter().map(|maps| quantile(&maps[index].values, 1.0)).collect();
-            let centre = if one_sided { quantile(&highest, QUIET_SHARE) } else { mean as f32 };
-            best.terms.push(Term {
-                signal: signal.clone(),
-                gain: signal.weight(brief) / deviation as f32,
-                centre,
-                one_sided,
-            });
+            let deviation = deviation.max(0.01 * mean.abs()).max(1e-6) as f32;
+            let highest = Vec::from_iter(normal.iter().map(|maps| quantile(&maps[index].values, 1.0)));
+            let (gain, centre, one_sided) = match signal.scale(brief) {
+                Scale::Standardised(weight) => (weight / deviation, mean as f32, false),
+                Scale::OneSided(weight) => (weight / deviation, quantile(&highest, QUIET_SHARE), true),
+                Scale::Fixed(gain) => (gain, 0.0, false),
+            };
+            best.terms.push(Term { signal: signal.clone(), gain, centre, one_sided });
         }
         if abnormal.is_empty() {
             return best;

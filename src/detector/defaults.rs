@@ -2,7 +2,8 @@
 
 use super::{
     Design, Framing, Options, Parts,
-    extractors::{Encoder, Outline},
+    extractors::{Encoder, Outline, Resnet18},
+    setting::SAME_SHAPE,
 };
 use crate::{
     data::{Preprocessing, Resize, Survey},
@@ -16,15 +17,18 @@ const WORKING_SIDE: usize = 320;
 const MOST_SHRINKING: f64 = 4.0;
 /// Working sides are multiples of this, which is the side of a cell.
 pub const GRAIN: usize = 8;
-/// Aspect ratios within this factor count as the same.
-const SAME_SHAPE: f64 = 1.02;
-
 /// A step's batch shrinks to about this many pixels, so that a large `--size` does not fill the memory.
 const PIXELS_IN_STEP: usize = 1 << 20;
 /// A grey model takes a tint or a codec's noise of up to this share of white.
 const MOST_COLOUR: f32 = 0.04;
 
 impl Options {
+    /// The pretrained network that suits a collection best, if any does. Small grey images, such as digits or cells, are little like photographs.
+    pub(super) fn best_network(&self, survey: &Survey) -> Option<&'static str> {
+        let is_small = survey.typical_size().iter().all(|&side| side <= LARGEST_WHOLE);
+        (self.method == Method::Default && !(is_small && survey.channels() == 1)).then_some(Resnet18::SOURCE.name)
+    }
+
     /// The preprocessing for a collection. Its size and levels are those of the `normal` images alone, which anomalies need not share.
     pub(super) fn preprocessing(&self, all: &Survey, normal: &[usize]) -> Preprocessing {
         let normal = all.select(normal);

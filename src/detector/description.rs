@@ -27,6 +27,9 @@ pub struct Provenance {
     pub eta: Option<f32>,
     /// Which images those were. Formats 1 and 2 did not keep them.
     pub images: Option<Roles<ImageId>>,
+    /// The good images that look like mistakes, the oddest first. They have no entries in the banks.
+    #[serde(default)]
+    pub mistakes: Vec<ImageId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,13 +70,17 @@ impl Description {
         }
         let Graph { recording, of_image, .. } = design.record(&combination.outputs(), true);
         recording.check(arrays)?;
-        let signals = &recording.outputs[..recording.outputs.len() - 1];
-        ensure!(
-            signals.iter().all(|map| map.len() == design.tiling.cells().pow(2)),
-            Model,
-            "its signals do not fit its cells"
-        );
-        ensure!(of_image.is_empty() || design.sees_pixels(), Model, "its signals need pixels, and get features");
-        of_image.iter().try_for_each(|(_, signal)| signal.check(design, arrays))
+        // The last output is μ.
+        let mut maps = recording.outputs[..recording.outputs.len() - 1].iter();
+        for place in 0..combination.terms.len() {
+            let values = match of_image.iter().find(|later| later.place == place) {
+                Some(later) if !later.takes_cells => continue,
+                Some(_) => design.dimensions,
+                None => 1,
+            };
+            let fits = maps.next().is_some_and(|map| map.len() == values * design.tiling.cells().pow(2));
+            ensure!(fits, Model, "its signals do not fit its cells");
+        }
+        of_image.iter().try_for_each(|later| later.signal.check(design, arrays))
     }
 }

@@ -112,7 +112,8 @@ impl Detector {
         if !design.sees_pixels() {
             return Ok(Vec::new());
         }
-        let decoded = block(Mapper::of(session, design, &self.arrays, &[Output::Decoded])?.run(&self.arrays, &images))?;
+        let decoded =
+            block(Mapper::of(session, design, &self.arrays, &[Output::Decoded])?.run(None, &self.arrays, &images))?;
         let pair = |(input, outputs): (Image, Vec<Array>)| {
             let heads: Vec<f64> = outputs[0].values.iter().copied().map(f64::from).collect();
             Reconstruction { samples: Gg::all(&heads, input.channels), input }

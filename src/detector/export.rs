@@ -3,10 +3,10 @@
 use super::{
     Detector,
     combine::Term,
-    graph::{Graph, Output},
+    graph::{Graph, Later, Output},
 };
 use crate::{
-    data::{Resize, Tiling},
+    data::{Exposure, Resize, Tiling},
     error::Result,
     nn::Recording,
     onnx::{BOOL, Builder, DOUBLE, FLOAT, INT64, UINT8, UINT16, Value, int, translate},
@@ -63,10 +63,16 @@ impl Detector {
     }
 
     /// What a caller has to know of the input, and of the verdict.
-    fn metadata(&self) -> [(&'static str, String); 8] {
+    fn metadata(&self) -> [(&'static str, String); 9] {
         let preprocessing = self.description.design.preprocessing;
         [
-            ("input_layout", String::from("height, width, channels; any size, upright, without alpha")),
+            ("input_layout", String::from("height, width, channels; upright, without alpha")),
+            (
+                "input_shape",
+                preprocessing
+                    .view
+                    .map_or(String::from("any"), |view| format!("any size in the proportions {:?}", view.size)),
+            ),
             ("input_channels", String::from(if preprocessing.channels == 1 { "grey" } else { "RGB" })),
             ("input_type", String::from(if preprocessing.white.is_some() { "uint16" } else { "uint8" })),
             ("input_white", preprocessing.white.unwrap_or(255).to_string()),
@@ -85,21 +91,32 @@ impl Detector {
         let element = if preprocessing.white.is_some() { UINT16 } else { UINT8 };
         let input = g.input("image", element, &["height", "width", &preprocessing.channels.to_string()]);
         let values = g.by("Div", &g.cast(&input, FLOAT), preprocessing.white.unwrap_or(255).into());
-        let values = g.by("Min", &values, 65_535.0 / preprocessing.depth().white() as f64);
+        let brightest = 65_535.0 / preprocessing.depth().white() as f64;
+        let values = g.by("Min", &values, brightest);
         let size = size_of(g, &input);
         let mut image = g.resized(&values, &working_size(g, preprocessing.resize, &size), true);
-        if let Some(backbone) = design.extractor.backbone() {
-            image = self
-                .over_windows(g, &image, backbone.tiling(), &backbone.recording(preprocessing.channels, true))?
-                .remove(0);
+        if let Some(Exposure { mean, most_correction }) = preprocessing.exposure {
+            let gain = g.op(
+                "Div",
+                &[&g.scalar(mean.into()), &g.by("Max", &g.op("ReduceMean", &[&image, &g.list(&[0, 1, 2])]), 1e-9)],
+            );
+            let gain = g.by("Max", &g.by("Min", &gain, most_correction.into()), (1.0 / most_correction).into());
+            image = g.by("Min", &g.op("Mul", &[&image, &gain]), brightest);
         }
+        let input = match design.extractor.backbone() {
+            Some(backbone) => self
+                .over_windows(g, &image, backbone.tiling(), &backbone.recording(preprocessing.channels, true))?
+                .remove(0),
+            None => image.clone(),
+        };
         let terms = &description.combination.terms;
         let Graph { recording, of_image, .. } =
             design.record(&Vec::from_iter(terms.iter().map(|term| Output::Signal(&term.signal))), true);
-        let mut signals = self.over_windows(g, &image, design.tiling, &recording)?;
-        for (place, signal) in of_image {
-            let cells = g.op("Div", &[&size_of(g, &image), &g.integer(design.tiling.cell)]);
-            signals.insert(place, g.resized(&signal.export(g, &self.arrays, &image), &cells, false));
+        let mut signals = self.over_windows(g, &input, design.tiling, &recording)?;
+        for Later { place, takes_cells, signal } in of_image {
+            let source = if takes_cells { signals.remove(place) } else { image.clone() };
+            let cells = g.op("Div", &[&size_of(g, &input), &g.integer(design.tiling.cell)]);
+            signals.insert(place, g.resized(&signal.export(g, &self.arrays, &source), &cells, false));
         }
         let part = |(term, map): (&Term, &Value)| {
             let excess = g.by("Sub", map, term.centre.into());

@@ -52,14 +52,23 @@ impl Scene<'_> {
     }
 }
 
+/// A signal that the host computes once it has a whole image.
+pub struct Later {
+    /// Among all the outputs.
+    pub place: usize,
+    /// Whether the recording has an output for it to work on. If not, it takes the working image.
+    pub takes_cells: bool,
+    pub signal: Box<dyn OfImage>,
+}
+
 /// Some outputs of a design, recorded.
 pub struct Graph {
     /// Those that are functions of a window.
     pub recording: Recording,
     /// The side of the cells of each of those.
     pub cell_sides: Vec<usize>,
-    /// The others, each with its place among all the outputs.
-    pub of_image: Vec<(usize, Box<dyn OfImage>)>,
+    /// The others, in order.
+    pub of_image: Vec<Later>,
 }
 
 impl Output<'_> {
@@ -97,13 +106,15 @@ impl Design {
                 Output::Mean => Map::OfWindows(maps.encoding.mean),
                 Output::Decoded => Map::OfWindows(self.tiling.middle(&mut network, scene.decoded)),
             };
-            match map {
-                Map::OfWindows(tensor) => {
-                    tensors.push(tensor);
-                    cell_sides.push(output.cell_side(self));
+            let tensor = match map {
+                Map::OfWindows(tensor) => Some(tensor),
+                Map::OfImage(cells, signal) => {
+                    of_image.push(Later { place, takes_cells: cells.is_some(), signal });
+                    cells
                 }
-                Map::OfImage(signal) => of_image.push((place, signal)),
-            }
+            };
+            tensors.extend(tensor);
+            cell_sides.extend(tensor.map(|_| output.cell_side(self)));
         }
         Graph { recording: Recording { network, input: windows, outputs: tensors }, cell_sides, of_image }
     }

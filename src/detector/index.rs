@@ -8,11 +8,11 @@ use crate::{
     error::Result,
     gpu::block,
     methods::{Session, diverged},
-    nn::Array,
+    nn::{Array, Weights},
 };
 
-/// With at most this many normal images, the held-out ones join the banks, and each is scored without its own entries.
-const FEW_IMAGES: usize = 400;
+/// With at most this many normal images, the held-out ones join the banks, and each is scored without its family's entries.
+pub const FEW_IMAGES: usize = 400;
 
 /// Networks with their banks.
 pub struct Indexed {
@@ -75,37 +75,60 @@ impl Indexed {
         if self.takes_held_out { self.add(session, held_out, &Vec::from_iter(0..held_out.ids.len())) } else { Ok(()) }
     }
 
-    /// Each signal's map of each of these images. One that has entries in a bank is scored without them.
+    /// Takes the entries of these images out of the banks.
+    pub fn forget(&mut self, images: &[ImageId]) {
+        for bank in &mut self.banks {
+            bank.remove(images);
+            bank.install(&mut self.learned.design, &mut self.learned.weights);
+        }
+    }
+
+    /// Gives `take` each signal's map of each of these images. An image is scored without the entries of its family.
+    pub fn each(
+        &mut self,
+        session: &Session<'_>,
+        label: &str,
+        from: &Collection,
+        images: &[usize],
+        mut take: impl FnMut(Vec<Array>),
+    ) -> Result<()> {
+        if images.is_empty() {
+            return Ok(());
+        }
+        let Learned { design, signals, weights, .. } = &mut self.learned;
+        let outputs = Vec::from_iter(signals.iter().map(Output::Signal));
+        let one_by_one = self.banks.iter().any(|bank| images.iter().any(|&image| bank.holds(from.families[image])));
+        let mut mapper =
+            block(Mapper::new(session.gpu, &session.scoring_target()?, design, weights, &outputs, one_by_one))?;
+        let mut take_finite = |maps: Vec<Array>| {
+            let finite = maps.iter().flat_map(|map| &map.values).all(|value| value.is_finite());
+            finite.then(|| take(maps)).ok_or_else(|| diverged("some scores are not finite"))
+        };
+        session.progress.begin(label, images.len());
+        if !one_by_one {
+            return mapper.each(session, weights, from, images, |_, maps| take_finite(maps));
+        }
+        for (done, &image) in (1..).zip(images) {
+            let biases: Weights = self.banks.iter().map(|bank| bank.bias(Some(from.families[image]))).collect();
+            mapper.predictor.load(&biases)?;
+            weights.extend(biases);
+            take_finite(mapper.run_stored(weights, from, &[image])?.remove(0))?;
+            session.progress.advance(done)?;
+        }
+        weights.extend(self.banks.iter().map(|bank| bank.bias(None)));
+        Ok(())
+    }
+
+    /// All that [`Self::each`] gives.
     pub fn maps(
-        &self,
+        &mut self,
         session: &Session<'_>,
         label: &str,
         from: &Collection,
         images: &[usize],
     ) -> Result<Vec<Vec<Array>>> {
-        let mut maps = Vec::new();
-        if images.is_empty() {
-            return Ok(maps);
-        }
-        let Learned { design, signals, weights, .. } = &self.learned;
-        let outputs = Vec::from_iter(signals.iter().map(Output::Signal));
-        let one_by_one = self.banks.iter().any(|bank| images.iter().any(|&image| bank.holds(from.ids[image])));
-        let mut mapper =
-            block(Mapper::new(session.gpu, &session.scoring_target()?, design, weights, &outputs, one_by_one))?;
-        session.progress.begin(label, images.len());
-        if one_by_one {
-            for &image in images {
-                mapper.predictor.load(&self.banks.iter().map(|bank| bank.bias(Some(from.ids[image]))).collect())?;
-                maps.append(&mut block(mapper.run(weights, &[from.store.get(image)?]))?);
-                session.progress.advance(maps.len())?;
-            }
-        } else {
-            mapper.each(session, weights, &from.store, images, |_, outputs| {
-                maps.push(outputs);
-                Ok(())
-            })?;
-        }
-        let finite = maps.iter().flatten().flat_map(|map| &map.values).all(|value| value.is_finite());
-        if finite { Ok(maps) } else { Err(diverged("some scores are not finite")) }
+        let mut all = Vec::new();
+        self.each(session, label, from, images, |maps| all.push(maps))?;
+        Ok(all)
     }
 }

@@ -1,13 +1,12 @@
 //! Some of a design's outputs on a device, for images of any size.
 
 use super::{
-    Design, Framing,
+    Collection, Design, Framing,
     extractors::BackboneRunner,
-    graph::{Graph, Output},
-    signals::OfImage,
+    graph::{Graph, Later, Output},
 };
 use crate::{
-    data::{Image, ImageStore, Tiling},
+    data::{Image, Tiling},
     error::Result,
     gpu::{Gpu, block},
     kernels::Target,
@@ -23,7 +22,7 @@ pub struct Mapper {
     pub predictor: Predictor,
     tiling: Tiling,
     cell_sides: Vec<usize>,
-    of_image: Vec<(usize, Box<dyn OfImage>)>,
+    of_image: Vec<Later>,
 }
 
 impl Mapper {
@@ -47,42 +46,61 @@ impl Mapper {
         block(Self::new(session.gpu, &session.scoring_target()?, design, weights, outputs, false))
     }
 
-    /// The outputs for working images, or for their features if the design has a backbone.
-    pub async fn run(&mut self, weights: &Weights, images: &[Image]) -> Result<Vec<Vec<Array>>> {
-        let mut outputs = self.tiling.run(&mut self.predictor, &self.cell_sides, images).await?;
-        for (maps, image) in outputs.iter_mut().zip(images) {
-            for (place, signal) in &self.of_image {
-                maps.insert(
-                    *place,
-                    signal.map(weights, image).resampled(image.size().map(|side| side / self.tiling.cell)),
-                );
+    /// Adds the maps that need a whole image, which has so many rows and columns of cells.
+    fn complete(&self, weights: &Weights, maps: &mut Vec<Array>, image: &Image, cells: [usize; 2]) {
+        for Later { place, takes_cells, signal } in &self.of_image {
+            let features = takes_cells.then(|| Image::from_array(&maps.remove(*place)));
+            maps.insert(*place, signal.map(weights, features.as_ref().unwrap_or(image)).resampled(cells));
+        }
+    }
+
+    /// The outputs for working images, whose features never leave the device if there is a backbone.
+    pub async fn run(
+        &mut self,
+        backbone: Option<&mut BackboneRunner>,
+        weights: &Weights,
+        images: &[Image],
+    ) -> Result<Vec<Vec<Array>>> {
+        let cell = backbone.as_ref().map_or(self.tiling, |backbone| backbone.tiling).cell;
+        let mut outputs = match backbone {
+            Some(first) => {
+                first
+                    .tiling
+                    .run_both(&mut first.predictor, (self.tiling, &mut self.predictor), &self.cell_sides, images)
+                    .await?
             }
+            None => self.tiling.run(&mut self.predictor, &self.cell_sides, images).await?,
+        };
+        for (maps, image) in outputs.iter_mut().zip(images) {
+            self.complete(weights, maps, image, image.size().map(|side| side / cell));
         }
         Ok(outputs)
     }
 
-    /// The outputs for working images, whose features never leave the device.
-    pub async fn run_after(&mut self, backbone: &mut BackboneRunner, images: &[Image]) -> Result<Vec<Vec<Array>>> {
-        backbone
-            .tiling
-            .run_both(&mut backbone.predictor, (self.tiling, &mut self.predictor), &self.cell_sides, images)
-            .await
+    /// The outputs for some images of a collection.
+    pub fn run_stored(&mut self, weights: &Weights, from: &Collection, images: &[usize]) -> Result<Vec<Vec<Array>>> {
+        let inputs = images.iter().map(|&image| from.store.get(image)).collect::<Result<Vec<_>>>()?;
+        let mut outputs = block(self.tiling.run(&mut self.predictor, &self.cell_sides, &inputs))?;
+        for (maps, &image) in outputs.iter_mut().zip(images).filter(|_| !self.of_image.is_empty()) {
+            let cells = from.store.size(image).map(|side| side / self.tiling.cell);
+            self.complete(weights, maps, &from.pixels.get(image)?, cells);
+        }
+        Ok(outputs)
     }
 
-    /// Gives `take` the outputs of each of these images of a store.
+    /// Gives `take` the outputs of each of these images of a collection.
     pub fn each(
         &mut self,
         session: &Session<'_>,
         weights: &Weights,
-        store: &ImageStore,
+        from: &Collection,
         images: &[usize],
         mut take: impl FnMut(usize, Vec<Array>) -> Result<()>,
     ) -> Result<()> {
-        let cells = images.first().map_or(1, |&image| self.tiling.cells_in(store.size(image)));
+        let cells = images.first().map_or(1, |&image| self.tiling.cells_in(from.store.size(image)));
         let mut done = 0;
         for group in images.chunks(CELLS_AT_ONCE.div_ceil(cells.max(1))) {
-            let inputs = group.iter().map(|&image| store.get(image)).collect::<Result<Vec<_>>>()?;
-            let outputs = block(self.run(weights, &inputs))?;
+            let outputs = self.run_stored(weights, from, group)?;
             group.iter().zip(outputs).try_for_each(|(&image, outputs)| take(image, outputs))?;
             done += group.len();
             session.progress.advance(done)?;

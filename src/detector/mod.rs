@@ -15,15 +15,18 @@ pub(crate) mod extractors;
 mod folders;
 mod graph;
 mod index;
+mod kinship;
 mod learn;
 mod mapper;
 mod migrate;
 mod options;
 mod parts;
 mod pollution;
+mod prepare;
 mod programs;
 mod roles;
 mod scorer;
+mod setting;
 mod signals;
 mod train;
 
@@ -36,9 +39,9 @@ pub use evaluate::{Evaluation, Judged, Metrics};
 pub use extractors::Pretrained;
 pub use folders::Folders;
 pub use options::{Framing, Options, Parts};
+pub(crate) use prepare::prepare;
 pub(crate) use roles::{Collection, Known, Roles};
 pub use scorer::{Assessment, Scorer};
-pub(crate) use train::prepare;
 
 use crate::{
     error::Result,

@@ -63,6 +63,8 @@ pub struct Options {
     pub false_alarm_rate: Option<f64>,
     /// A pretrained network whose features take the place of pixels.
     pub pretrained: Option<Pretrained>,
+    /// Whether, without [`Self::pretrained`], the network that suits the images is downloaded and used. `gvae train` sets it unless it is given `--features`.
+    pub choose_pretrained: bool,
     /// Parts to leave out.
     pub without: Vec<Parts>,
     /// Of every random choice.
@@ -84,6 +86,7 @@ impl Default for Options {
             draws: 1,
             false_alarm_rate: None,
             pretrained: None,
+            choose_pretrained: false,
             without: Vec::new(),
             seed: 0,
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Options, index::FEW_IMAGES};
 use crate::{
     data::{ImageId, ImageStore},
     error::{Result, ensure},
@@ -32,39 +33,92 @@ pub struct Roles<T> {
     pub abnormal_validation: Vec<T>,
 }
 
+/// Families of images, waiting for their roles.
+struct Queue(Vec<Vec<usize>>);
+
+impl Queue {
+    /// Whole families, until `enough` says so of their number and that of their images. Two are always left, so that each can be compared with the other.
+    fn take_until(&mut self, enough: impl Fn(usize, usize) -> bool) -> Vec<usize> {
+        let (mut taken, all) = (Vec::new(), self.0.len());
+        while !enough(all - self.0.len(), taken.len()) && self.0.len() > 2 {
+            taken.extend(self.0.pop().into_iter().flatten());
+        }
+        taken
+    }
+
+    fn take(&mut self, count: usize) -> Vec<usize> {
+        self.take_until(|_, images| images >= count)
+    }
+}
+
+/// How many of so many normal images are held out: enough to promise the rate, if that leaves a third of them.
+fn held_out(count: usize, options: &Options) -> usize {
+    // Few images all join the banks, whatever their role, and pretrained features need little else.
+    let more = match count {
+        _ if count > FEW_IMAGES => 0,
+        _ if options.pretrained.is_some() => 3 * count / 5,
+        _ => (2 * count / 5).min(60),
+    };
+    // One less than a multiple of 1/rate meets the rate exactly.
+    let unit = Calibration::needed_for(options.false_alarm_rate.unwrap_or(DEFAULT_RATE)).saturating_add(1);
+    let wanted = ((count / 5 + 1).min(1000).max(more) / unit * unit).max(unit) - 1;
+    wanted.clamp(1, 2 * count / 3)
+}
+
 impl Roles<usize> {
-    /// Holds out enough normal images to promise `rate`, if that leaves a third of them.
-    ///
-    /// Images queue for the roles by a hash of the seed and their contents. So their files' names and order have
-    /// no say, and one more image moves at most one other across each boundary.
-    pub fn deal(
-        ids: &[ImageId],
-        mut normal: Vec<usize>,
-        mut abnormal: Vec<usize>,
-        rate: Option<f64>,
-        seed: u64,
-    ) -> Result<Self> {
-        let count = normal.len();
+    /// Fails if there are too few normal images to deal.
+    pub fn check_count(count: usize) -> Result<()> {
         ensure!(
             count >= FEWEST_NORMAL,
             Data,
             "training needs at least {FEWEST_NORMAL} different normal images, and there are {count}; 30 or more are best"
         );
-        let ticket =
-            |&image: &usize| *blake3::hash([seed, ids[image].0].map(u64::to_le_bytes).as_flattened()).as_bytes();
-        normal.sort_by_cached_key(ticket);
-        abnormal.sort_by_cached_key(ticket);
-        let take = |queue: &mut Vec<usize>, count: usize| queue.split_off(queue.len() - count);
+        Ok(())
+    }
 
-        // One less than a multiple of 1/rate meets the rate exactly.
-        let unit = Calibration::needed_for(rate.unwrap_or(DEFAULT_RATE)).saturating_add(1);
-        let held_out = ((count / 5 + 1).min(1000) / unit * unit).max(unit) - 1;
-        let calibration = take(&mut normal, held_out.clamp(1, 2 * count / 3));
-        let validation = take(&mut normal, if count < NORMAL_FOR_VALIDATION { 0 } else { (count / 10).clamp(16, 500) });
+    /// Deals images, of which each has an id and a family. A family has one role.
+    ///
+    /// Families queue by a hash of the seed and their contents, so one more image moves few others.
+    pub fn deal(ids: &[ImageId], families: &[ImageId], [normal, abnormal]: [&[usize]; 2], options: &Options) -> Self {
+        let count = normal.len();
+        let ticket = |purpose: u64, image: usize| {
+            *blake3::hash([options.seed, purpose, ids[image].0].map(u64::to_le_bytes).as_flattened()).as_bytes()
+        };
+        let queue = |images: &[usize]| {
+            let mut members = BTreeMap::<ImageId, Vec<usize>>::new();
+            images.iter().for_each(|&image| members.entry(families[image]).or_default().push(image));
+            let mut queue = Vec::from_iter(members.into_values());
+            // By the image of the least id, so that a large family has the same chance as a small one.
+            queue.sort_by_cached_key(|family| {
+                family.iter().min_by_key(|&&image| ids[image]).map(|&image| ticket(0, image))
+            });
+            Queue(queue)
+        };
+        let shuffled = |mut images: Vec<usize>| {
+            images.sort_by_cached_key(|&image| ticket(1, image));
+            images
+        };
+        // Kin say no more of new parts than one of them does.
+        let needed = Calibration::needed_for(options.false_alarm_rate.unwrap_or(DEFAULT_RATE));
         let labelled = abnormal.len();
-        let abnormal_validation =
-            take(&mut abnormal, if labelled < ABNORMAL_FOR_VALIDATION { 0 } else { (labelled / 4).min(500) });
-        Ok(Self { training: normal, validation, calibration, abnormal_training: abnormal, abnormal_validation })
+        let (mut normal, mut abnormal) = (queue(normal), queue(abnormal));
+        Self {
+            calibration: shuffled(normal.take_until(|families, images| {
+                images >= 2 * count / 3 || (images >= held_out(count, options) && families >= needed)
+            })),
+            validation: shuffled(normal.take(if count < NORMAL_FOR_VALIDATION {
+                0
+            } else {
+                (count / 10).clamp(16, 500)
+            })),
+            training: shuffled(normal.0.concat()),
+            abnormal_validation: shuffled(abnormal.take(if labelled < ABNORMAL_FOR_VALIDATION {
+                0
+            } else {
+                (labelled / 4).min(500)
+            })),
+            abnormal_training: shuffled(abnormal.0.concat()),
+        }
     }
 
     /// Every image but the calibration ones.
@@ -98,16 +152,27 @@ impl<T> std::fmt::Display for Roles<T> {
     }
 }
 
-/// Working images, or a backbone's features of them, with their ids.
+/// Images as a detector learns from them.
 pub struct Collection {
+    /// What its own networks take: the working images, or a backbone's features of them.
     pub store: ImageStore,
+    /// The working images.
+    pub pixels: ImageStore,
     pub ids: Vec<ImageId>,
+    /// For each image, the id of one that stands for all its kin.
+    pub families: Vec<ImageId>,
 }
 
 impl Collection {
     /// Only these images, in this order.
     pub fn select(&self, images: &[usize]) -> Self {
-        Self { store: self.store.select(images), ids: self.ids_of(images) }
+        let families = images.iter().map(|&image| self.families[image]).collect();
+        Self {
+            store: self.store.select(images),
+            pixels: self.pixels.select(images),
+            ids: self.ids_of(images),
+            families,
+        }
     }
 
     pub fn ids_of(&self, images: &[usize]) -> Vec<ImageId> {
@@ -169,15 +234,16 @@ mod tests {
     fn roles_follow_contents_and_one_more_image_moves_few() {
         let roles = |ids: Vec<u64>, seed: u64| {
             let ids: Vec<_> = ids.into_iter().map(ImageId).collect();
-            let roles = Roles::deal(&ids, Vec::from_iter(0..ids.len()), Vec::new(), None, seed).unwrap();
+            let roles =
+                Roles::deal(&ids, &ids, [&Vec::from_iter(0..ids.len()), &[]], &Options { seed, ..Options::default() });
             [roles.validation, roles.calibration]
                 .map(|images| Vec::from_iter(images.into_iter().map(|image| ids[image])))
         };
-        let before = roles((0..150).collect(), 0);
-        assert_eq!(before, roles((0..150).rev().collect(), 0));
-        assert_ne!(before, roles((0..150).collect(), 1));
-        for newcomer in 150..200 {
-            for (before, after) in before.iter().zip(roles([newcomer].into_iter().chain(0..150).collect(), 0)) {
+        let before = roles((0..160).collect(), 0);
+        assert_eq!(before, roles((0..160).rev().collect(), 0));
+        assert_ne!(before, roles((0..160).collect(), 1));
+        for newcomer in 160..200 {
+            for (before, after) in before.iter().zip(roles([newcomer].into_iter().chain(0..160).collect(), 0)) {
                 assert!(before.iter().filter(|id| !after.contains(id)).count() <= 1);
             }
         }

@@ -96,10 +96,7 @@ impl Scorer {
 
     async fn assess_working(&mut self, images: &[Image]) -> Result<Vec<Assessment>> {
         let Detector { description, arrays, calibration } = &self.detector;
-        let outputs = match &mut self.backbone {
-            Some(backbone) => self.mapper.run_after(backbone, images).await?,
-            None => self.mapper.run(arrays, images).await?,
-        };
+        let outputs = self.mapper.run(self.backbone.as_mut(), arrays, images).await?;
         let conclude = |outputs: Vec<Array>| {
             let Reading { score, map, signals, embedding } =
                 description.combination.read(&description.design, outputs)?;

@@ -3,85 +3,18 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use super::{
-    Collection, Design, Detector, Folders, Framing, Known, Options, Roles,
-    calibrate::calibrate,
-    combine::{Combination, Reading},
-    defaults::GRAIN,
-    extractors::BackboneRunner,
-    index::{Indexed, index},
-    learn::{Learned, learn},
-    mapper::Mapper,
-    roles::DEFAULT_RATE,
-    signals::Brief,
+    Collection, Design, Detector, Folders, Framing, Known, Options, Pretrained, Roles, calibrate::calibrate,
+    defaults::GRAIN, extractors::BackboneRunner, kinship::Families, prepare, roles::DEFAULT_RATE, setting,
 };
 use crate::{
-    data::{ImageId, ImageStore, Mask, Survey},
+    data::{ImageId, Mask, Survey},
     error::{ErrorKind, Result, WithKind, bail, ensure},
-    methods::Session,
+    methods::{Method, Session},
     progress::Progress,
     stats::conformal::Calibration,
 };
 
-/// Without validation images, the signals are standardised on at most this many training images.
-const STAND_INS: usize = 24;
-
-/// A detector that scores, and has no threshold yet.
-pub struct Prepared {
-    pub(super) indexed: Indexed,
-    pub(super) combination: Combination,
-    /// The scores of the validation images.
-    pub(super) validation: Vec<f32>,
-}
-
-/// Learns, indexes, and weighs the signals: all that can be done before the `to_come` calibration images are seen.
-pub fn prepare(
-    session: &mut Session<'_>,
-    design: Design,
-    options: &Options,
-    known: &Known,
-    to_come: usize,
-) -> Result<Prepared> {
-    ensure!(!known.training.is_empty(), Data, "there are no normal images to train on");
-    let learned = learn(session, design, options, known)?;
-    let indexed = index(session, learned, options, known, to_come)?;
-
-    let validation = if known.validation.is_empty() {
-        &known.training[..known.training.len().min(STAND_INS)]
-    } else {
-        &known.validation
-    };
-    let maps = indexed.maps(session, "validating", &known.images, validation)?;
-    let abnormal_maps = indexed.maps(session, "validating", &known.images, &known.abnormal_validation)?;
-    let Learned { design, signals, .. } = &indexed.learned;
-    let combination = Combination::fit(&Brief::new(design, options, known), signals, &maps, &abnormal_maps);
-    let validation = [combination.scores(&maps), combination.scores(&abnormal_maps)].concat();
-    Ok(Prepared { indexed, combination, validation })
-}
-
-impl Prepared {
-    /// Gives `take` the score and the embedding of each of these images of a store.
-    pub fn score(
-        &self,
-        session: &Session<'_>,
-        store: &ImageStore,
-        images: &[usize],
-        mut take: impl FnMut(f32, Vec<f32>),
-    ) -> Result<()> {
-        let Learned { design, weights, .. } = &self.indexed.learned;
-        session.progress.begin("scoring", images.len());
-        Mapper::of(session, design, weights, &self.combination.outputs())?.each(
-            session,
-            weights,
-            store,
-            images,
-            |_, outputs| {
-                let Reading { score, embedding, .. } = self.combination.read(design, outputs)?;
-                take(score, embedding);
-                Ok(())
-            },
-        )
-    }
-}
+const MISTAKES_NAMED: usize = 20;
 
 /// The indices of the different normal and abnormal images. A copy would leak from training into calibration.
 fn distinct(survey: &Survey, paths: &[PathBuf], normal: usize) -> Result<[Vec<usize>; 2]> {
@@ -120,6 +53,53 @@ fn masks(
     Ok(masks)
 }
 
+/// For each image, the id of the first of its family. Normal and abnormal images are never kin.
+fn families(survey: &Survey, classes: [&[usize]; 2], progress: &dyn Progress) -> Vec<ImageId> {
+    let mut heads = Vec::from_iter(survey.images.iter().map(|image| image.id));
+    for (images, class) in classes.into_iter().zip(["normal", "abnormal"]) {
+        let families = Families::of(&survey.select(images).thumbnails());
+        for (place, &image) in images.iter().enumerate() {
+            heads[image] = survey.images[images[families.head(place)]].id;
+        }
+        if families.count() < images.len() {
+            progress.note(&format!(
+                "some {class} images are near-copies or were taken in a row, so the {} are held out as {} groups",
+                images.len(),
+                families.count()
+            ));
+        }
+    }
+    heads
+}
+
+/// The design for a collection, from its `normal` images that are not held out.
+fn design(
+    options: &Options,
+    survey: &Survey,
+    paths: &[PathBuf],
+    normal: &[usize],
+    progress: &dyn Progress,
+) -> Result<Design> {
+    let mut design = options.design(options.preprocessing(survey, normal));
+    design.check().with_kind(ErrorKind::Usage)?;
+    if options.method == Method::Default {
+        let paths = Vec::from_iter(normal.iter().map(|&image| paths[image].clone()));
+        design.preprocessing = setting::adapted(design.preprocessing, survey, &paths)?;
+    }
+    let [height, width] = design.preprocessing.resize.working_size(survey.select(normal).typical_size());
+    let framing = if design.framing == Framing::Whole { "whole" } else { "in patches" };
+    progress.note(&format!("working size: {width} x {height}, {framing}"));
+    Ok(design)
+}
+
+fn name_mistakes(mistakes: &[ImageId], ids: &[ImageId], paths: &[PathBuf], progress: &dyn Progress) {
+    let places = mistakes.iter().take(MISTAKES_NAMED).filter_map(|mistake| ids.iter().position(|id| id == mistake));
+    let names: String = places.map(|image| format!("\n  {}", paths[image].display())).collect();
+    if !names.is_empty() {
+        progress.note(&format!("{} of the good images look like mistakes. They set no threshold, and their like will be called abnormal. The oddest:{names}", mistakes.len()));
+    }
+}
+
 impl Detector {
     /// Checks every image, gives each its role, and trains.
     pub fn train(session: &mut Session<'_>, folders: &Folders, options: &Options) -> Result<Self> {
@@ -132,28 +112,33 @@ impl Detector {
         if let copies @ 1.. = paths.len() - normal.len() - abnormal.len() {
             progress.note(&format!("{copies} images are copies of others, and are left out"));
         }
+        Roles::check_count(normal.len())?;
+        let options = &mut options.clone();
+        if options.choose_pretrained && options.pretrained.is_none() {
+            let best = options.best_network(&survey.select(&normal));
+            options.pretrained = best.map(|name| Pretrained::from_hub(name, progress)).transpose()?;
+        }
         let ids = Vec::from_iter(survey.images.iter().map(|image| image.id));
-        let roles = Roles::deal(&ids, normal, abnormal, options.false_alarm_rate, options.seed)?;
+        let families = families(&survey, [&normal, &abnormal], progress);
+        let roles = Roles::deal(&ids, &families, [&normal, &abnormal], options);
         progress.note(&roles.to_string());
 
-        let normal = [&roles.training[..], &roles.validation].concat();
-        let design = options.design(options.preprocessing(&survey, &normal));
-        design.check().with_kind(ErrorKind::Usage)?;
-        let [height, width] = design.preprocessing.resize.working_size(survey.select(&normal).typical_size());
-        let framing = if design.framing == Framing::Whole { "whole" } else { "in patches" };
-        progress.note(&format!("working size: {width} x {height}, {framing}"));
+        let design = design(options, &survey, &paths, &[&roles.training[..], &roles.validation].concat(), progress)?;
         let masks = masks(folders, &design, &survey, &paths, &roles.abnormal_training, progress)?;
-
-        let mut store = design.preprocessing.read_all(&paths, progress)?;
-        if let Some((pretrained, backbone)) = options.pretrained.as_ref().zip(design.extractor.backbone()) {
-            store = BackboneRunner::store(session, backbone, &pretrained.weights_of(backbone), &store, |image| image)?;
-        }
-        let all = Collection { store, ids };
+        let pixels = design.preprocessing.read_all(&paths, progress)?;
+        let store = match options.pretrained.as_ref().zip(design.extractor.backbone()) {
+            Some((pretrained, backbone)) => {
+                BackboneRunner::store(session, backbone, &pretrained.weights_of(backbone), &pixels, |image| image)?
+            }
+            None => pixels.clone(),
+        };
+        let all = Collection { store, pixels, ids, families };
         let known = Known::new(&all, &roles, masks);
         let held_out = roles.calibration.len();
         let prepared = prepare(session, design, options, &known, held_out)?;
         let detector = calibrate(session, prepared, options, &known, &all.select(&roles.calibration))?;
 
+        name_mistakes(&detector.description.training.mistakes, &all.ids, &paths, progress);
         let wanted = options.false_alarm_rate.unwrap_or(DEFAULT_RATE);
         if held_out < Calibration::needed_for(wanted) {
             progress.note(&format!(

@@ -50,9 +50,9 @@ impl<'a> Testbed<'a> {
     pub fn new(session: &Session<'_>, settings: &'a Settings, options: Options, images: ImageStore) -> Result<Self> {
         let design = options.design(Preprocessing::plain(images.channels, options.resize([SIDE; 2])));
         let budget = Budget::new(settings.steps.unwrap_or(STEPS));
-        let ids = (0..images.len()).map(|image| Ok(ImageId::of(&images.get(image)?))).collect::<Result<_>>()?;
+        let ids: Vec<_> = (0..images.len()).map(|image| Ok(ImageId::of(&images.get(image)?))).collect::<Result<_>>()?;
         let (store, vectors) = match options.pretrained.as_ref().zip(design.extractor.backbone()) {
-            None => (images, None),
+            None => (images.clone(), None),
             Some((pretrained, backbone)) => {
                 let enlarge = |image: Image| image.converted([backbone.tiling().window; 2], image.channels, u16::MAX);
                 let maps =
@@ -63,7 +63,14 @@ impl<'a> Testbed<'a> {
                 (maps, Some(ImageStore::of_vectors(&summaries[0])?))
             }
         };
-        Ok(Self { settings, options, design, budget, maps: Collection { store, ids }, vectors })
+        Ok(Self {
+            settings,
+            options,
+            design,
+            budget,
+            maps: Collection { store, pixels: images, families: ids.clone(), ids },
+            vectors,
+        })
     }
 
     /// The images of every method but the default one.
@@ -95,7 +102,7 @@ impl<'a> Testbed<'a> {
         let known = Known::new(&self.maps, &roles, BTreeMap::new());
         let prepared = prepare(session, self.design.clone(), &Options { seed, ..self.options.clone() }, &known, 0)?;
         let (mut scores, mut codes) = (Vec::new(), Vec::new());
-        prepared.score(session, &self.maps.store, &draw.test.concat(), |score, code| {
+        prepared.score(session, &self.maps, &draw.test.concat(), |score, code| {
             scores.push(score);
             codes.extend(code);
         })?;

@@ -77,6 +77,29 @@ impl Array {
         Self::matrix(rows.iter().flat_map(line).collect(), width)
     }
 
+    /// A map `[rows, columns, channels]` at another size, by a triangle filter that widens so that every cell counts.
+    pub(crate) fn pooled(&self, [height, width]: [usize; 2]) -> Self {
+        let shrunk = |values: &[f32], from: usize, to: usize, run: usize| {
+            let step = from as f32 / to as f32;
+            let mut sums = vec![0.0; to * run];
+            for (place, sums) in sums.chunks_mut(run).enumerate() {
+                let weight = |source: usize| {
+                    (step.max(1.0) - ((place as f32 + 0.5) * step - source as f32 - 0.5).abs()).max(0.0)
+                };
+                let total: f32 = (0..from).map(weight).sum();
+                for (source, values) in values.chunks(run).enumerate().filter(|&(source, _)| weight(source) > 0.0) {
+                    let share = weight(source) / total;
+                    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += share * value);
+                }
+            }
+            sums
+        };
+        let channels = self.width() / self.shape[1];
+        let rows = shrunk(&self.values, self.shape[0], height, self.width());
+        let values = rows.chunks(self.width()).flat_map(|row| shrunk(row, self.shape[1], width, channels)).collect();
+        Self { shape: vec![height, width, channels], values }
+    }
+
     /// A matrix with each column divided by its deviation.
     pub(crate) fn standardised(&self) -> Self {
         let mean = self.mean_row();

@@ -24,6 +24,18 @@ pub(crate) fn quantile(values: &[f32], share: f64) -> f32 {
     *values.to_vec().select_nth_unstable_by(rank, f32::total_cmp).1
 }
 
+/// The value beyond which one is far out: four interquartile ranges over the upper quartile. Under ten values cannot say.
+pub(crate) fn fence(values: &[f32]) -> f32 {
+    let [lower, upper] = [0.25, 0.75].map(|share| quantile(values, share));
+    if values.len() < 10 { f32::INFINITY } else { upper + 4.0 * (upper - lower) }
+}
+
+/// The values that are within their [`fence`], or within `margin` of their median.
+pub(crate) fn ordinary(values: &[f32], margin: f32) -> Vec<f32> {
+    let limit = fence(values).max(quantile(values, 0.5) + margin);
+    values.iter().copied().filter(|&value| value <= limit).collect()
+}
+
 /// The indices of `values`, the least value first. Ties keep their order.
 pub(crate) fn ascending(values: &[f32]) -> Vec<usize> {
     let mut order: Vec<usize> = (0..values.len()).collect();

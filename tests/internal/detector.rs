@@ -30,19 +30,29 @@ fn train(here: &Workspace, options: &Options) -> Detector {
 fn other_calibration_images_change_only_the_banks_and_the_threshold() {
     for framing in [Framing::Whole, Framing::Patches] {
         let (here, options) = (Workspace::with_parts(32), Options { framing: Some(framing), ..tiny(40) });
+        // Blotches of its own keep each image from being another's kin.
+        let single = |seed: u64, bad: bool| {
+            let (mut image, mut rng) = (part(32, 32, seed, bad), crate::nn::rng(seed, "blotches"));
+            let blotches: [u8; 16] = rand::RngExt::random(&mut rng);
+            image
+                .enumerate_pixels_mut()
+                .for_each(|(x, y, pixel)| pixel[0] -= blotches[(y / 8 * 4 + x / 8) as usize] / 8);
+            image
+        };
+        (0..40).for_each(|seed| single(seed, false).save(here.path(format!("good/{seed}.png"))).unwrap());
         let before = train(&here, &options);
         let roles = before.description.training.images.clone().unwrap();
         // Each calibration image gives way to a defective one whose contents take the same role.
         let id_of = |path: &std::path::Path| ImageId::of(&Image::open(path).unwrap());
         let role_of = |id: ImageId| {
             let ids = [&roles.training[..], &roles.calibration[1..], &[id]].concat();
-            let dealt = crate::detector::Roles::deal(&ids, Vec::from_iter(0..40), Vec::new(), None, 0).unwrap();
+            let dealt = crate::detector::Roles::deal(&ids, &ids, [&Vec::from_iter(0..40), &[]], &options);
             dealt.training.into_iter().map(|image| ids[image]).eq(roles.training.iter().copied())
         };
-        let mut seeds = 1000..;
+        let mut seeds = 1000..2000;
         for path in crate::data::find_images(&here.path("good")).unwrap() {
             if roles.calibration.contains(&id_of(&path)) {
-                seeds.find(|&seed| part(32, 32, seed, true).save(&path).is_ok() && role_of(id_of(&path)));
+                seeds.find(|&seed| single(seed, true).save(&path).is_ok() && role_of(id_of(&path))).unwrap();
             }
         }
         let after = train(&here, &options);

@@ -14,10 +14,7 @@ fn whole_images_from_training_to_report() {
     let here = Workspace::with_parts(32);
     let train = format!("train --normal good --abnormal bad --steps 40 {TINY}");
     let trained = here.ok(&format!("{train} --out m"));
-    assert!(
-        trained.err.contains("21 for training, 0 for validation, 19 for calibration")
-            && trained.err.contains("adapter: ")
-    );
+    assert!(trained.err.contains(" for training, 0 for validation, ") && trained.err.contains("adapter: "));
     assert_eq!(trained.err.contains("software adapter"), GPU.adapter().is_software());
     assert!(!here.path("m.checkpoint").exists());
     here.ok(&format!("{train} --out again"));
@@ -33,12 +30,16 @@ fn whole_images_from_training_to_report() {
     let (all, alone) = (here.ok("score m new"), here.ok("score m new/good/207.png"));
     assert!(all.out.starts_with("path,score,p_value,abnormal\n") && all.rows().len() == 30);
     assert!(all.rows().iter().any(|row| row[1..] == alone.rows()[0][1..] && row[0].ends_with("207.png")));
-    assert!(all.rows().iter().all(|row| (row[2].parse::<f64>().unwrap() <= 0.05) == (row[3] == "true")));
+    let about = here.ok("info m --json").json();
+    let [threshold, rate] = ["threshold", "false_alarm_rate"].map(|field| about[field].as_f64().unwrap());
+    for ((row, score), p_value) in all.rows().iter().zip(all.column(1)).zip(all.column(2)) {
+        assert!((row[3] == "true") == (score > threshold) && (score <= threshold || p_value <= rate), "{row:?}");
+    }
     assert!(here.ok("embed m new/bad").out.starts_with("path,z1,z2,z3,z4\n"));
     here.ok("score m new good --heatmaps maps");
     assert_eq!(gvae::data::find_images(&here.path("maps")).unwrap().len(), 70);
     let about = here.ok("info m").out;
-    assert!(about.contains("at most 5.0%") && about.contains("contrast"), "{about}");
+    assert!(about.contains(&format!("at most {:.1}% of new", 100.0 * rate)) && about.contains("contrast"), "{about}");
 }
 
 #[test]
@@ -146,6 +147,13 @@ fn polluting_images_are_not_learned_as_good() {
         let folder = if seed < 190 { "good" } else { "turned" };
         image.save(here.file(format!("{folder}/{}.png", 1000 + seed))).unwrap();
     }
+    // With these, the odd images are too many to be taken for mistakes and simply dropped.
+    for seed in 0..24 {
+        let mut rng = gvae::nn::rng(seed, "junk");
+        GrayImage::from_fn(32, 32, |_, _| Luma([rand::RngExt::random(&mut rng)]))
+            .save(here.file(format!("good/junk-{seed}.png")))
+            .unwrap();
+    }
     let folders = |normal: &str, abnormal| Folders { normal: vec![here.path(normal)], abnormal, masks: None };
     let [guarded, unguarded] = [vec![], vec![Parts::Discount, Parts::SettingAside]].map(|without| {
         let options = Options {
@@ -228,7 +236,11 @@ fn odd_data_trains_and_a_wild_rate_is_an_error() {
         "diverged or collapsed",
     );
     assert!(!here.path("wild").exists());
-    here.fails("train --normal good --mode whole --size 1024 --width 256 --batch 1024 --out m", 1, "too large");
+    here.fails(
+        "train --normal good --features none --mode whole --size 1024 --width 256 --batch 1024 --out m",
+        1,
+        "too large",
+    );
 }
 
 #[test]

@@ -16,3 +16,4 @@ mod peers;
 #[path = "../support/mod.rs"]
 mod samples;
 mod support;
+mod verdicts;

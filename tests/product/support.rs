@@ -9,7 +9,7 @@ pub use crate::samples::{DEFECT, Workspace, part};
 pub static GPU: LazyLock<Gpu> = LazyLock::new(|| Gpu::new().unwrap());
 
 /// Small enough to compile and train in a moment. The tests share these shapes, and so the driver's cache.
-pub const TINY: &str = "--width 4 --latent 4 --batch 16";
+pub const TINY: &str = "--features none --width 4 --latent 4 --batch 16";
 
 pub struct Run {
     pub code: i32,

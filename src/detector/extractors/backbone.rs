@@ -97,7 +97,7 @@ impl BackboneRunner {
         for group in Vec::from_iter(0..images.len()).chunks(predictor.batch()) {
             let group = group.iter().map(|&image| images.get(image).map(&prepare)).collect::<Result<Vec<_>>>()?;
             for map in block(tiling.run(&mut predictor, &[tiling.cell], &group))?.into_iter().flatten() {
-                store.push(&Image::new([map.shape[0], map.shape[1], map.shape[2]], Depth::F32, &map.values))?;
+                store.push(&Image::from_array(&map))?;
             }
             session.progress.advance(store.len())?;
         }

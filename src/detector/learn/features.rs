@@ -37,7 +37,7 @@ impl Learning<'_, '_> {
         let weights = &self.learner.weights;
         let mut mapper = Mapper::of(self.session, self.design(), weights, &[output])?;
         self.session.progress.begin(label, images.len());
-        mapper.each(self.session, weights, &self.known.images.store, images, |image, mut outputs| {
+        mapper.each(self.session, weights, &self.known.images, images, |image, mut outputs| {
             take(image, outputs.remove(0))
         })
     }
@@ -110,7 +110,7 @@ impl Learning<'_, '_> {
             eta: None,
         };
         let normal = &known.training[..known.training.len().min(IMAGES_FOR_LOCATING)];
-        let indexed = Indexed::of(self.session, so_far, self.brief.options, known, normal, 0)?;
+        let mut indexed = Indexed::of(self.session, so_far, self.brief.options, known, normal, 0)?;
         for (&image, maps) in
             unmasked.iter().zip(indexed.maps(self.session, "locating defects", &known.images, &unmasked)?)
         {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Brief, Map, Measure};
+use super::{Brief, Map, Measure, Scale};
 use crate::{
     detector::{Framing, Parts, graph::Scene, learn::Learning, pollution},
     error::Result,
@@ -35,8 +35,8 @@ impl Measure for Contrast {
         Ok(true)
     }
 
-    fn weight(&self, _: &Brief<'_>) -> f32 {
-        1.0
+    fn scale(&self, _: &Brief<'_>) -> Scale {
+        Scale::Standardised(1.0)
     }
 
     fn record(&self, network: &mut Network, scene: &Scene<'_>) -> Map {

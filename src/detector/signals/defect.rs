@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Brief, Map, Measure};
+use super::{Brief, Map, Measure, Scale};
 use crate::{
     detector::{Design, Framing, graph::Scene, learn::Lesson},
     methods::{Budget, Encoding, Method},
@@ -65,16 +65,12 @@ impl Measure for Defect {
         (design.framing == Framing::Whole).then_some(lesson)
     }
 
-    fn weight(&self, brief: &Brief<'_>) -> f32 {
+    fn scale(&self, brief: &Brief<'_>) -> Scale {
         match brief.design.framing {
             // A small defect moves only a cell or two of this signal, and those have to outweigh those of the whole image.
-            Framing::Whole => 6.0,
-            Framing::Patches => 0.5,
+            Framing::Whole => Scale::OneSided(6.0),
+            Framing::Patches => Scale::Standardised(0.5),
         }
-    }
-
-    fn is_one_sided(&self, design: &Design) -> bool {
-        design.framing == Framing::Whole
     }
 
     fn record(&self, network: &mut Network, scene: &Scene<'_>) -> Map {

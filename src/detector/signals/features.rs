@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Brief, Map, Measure};
+use super::{Brief, Map, Measure, Scale};
 use crate::{
     detector::{
         Framing, Parts,
@@ -30,15 +30,15 @@ impl Measure for Features {
             Framing::Whole => (4096, Sampling::Even),
         };
         let discounted = brief.design.framing == Framing::Whole && brief.options.has(Parts::Discount);
-        Some(Recipe { name: BANK, output: Output::Cells, most, sampling, discounted })
+        Some(Recipe { name: BANK, output: Output::Cells, pooled: None, most, sampling, discounted })
     }
 
-    fn weight(&self, brief: &Brief<'_>) -> f32 {
-        match brief.design.framing {
+    fn scale(&self, brief: &Brief<'_>) -> Scale {
+        Scale::Standardised(match brief.design.framing {
             Framing::Patches => 1.0,
             Framing::Whole if brief.design.sees_pixels() => 0.25,
             Framing::Whole => 0.1,
-        }
+        })
     }
 
     fn record(&self, network: &mut Network, scene: &Scene<'_>) -> Map {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Brief, Map, Measure};
+use super::{Brief, Map, Measure, Scale};
 use crate::{
     detector::{Framing, graph::Scene},
     nn::Network,
@@ -12,17 +12,18 @@ use crate::{
 pub struct Latent;
 
 impl Measure for Latent {
-    fn propose(_: &Brief<'_>) -> Option<Self> {
-        Some(Self)
+    fn propose(brief: &Brief<'_>) -> Option<Self> {
+        // On pretrained cells with no anomaly to push away, it is noise.
+        (brief.labelled || brief.design.sees_pixels() || brief.design.framing == Framing::Whole).then_some(Self)
     }
 
-    fn weight(&self, brief: &Brief<'_>) -> f32 {
-        match (brief.design.sees_pixels(), brief.design.framing) {
+    fn scale(&self, brief: &Brief<'_>) -> Scale {
+        Scale::Standardised(match (brief.design.sees_pixels(), brief.design.framing) {
             (true, Framing::Whole) => 0.25,
             (true, Framing::Patches) => 0.5,
             (false, _) if brief.labelled => 0.5,
             (false, _) => 0.1,
-        }
+        })
     }
 
     fn record(&self, network: &mut Network, scene: &Scene<'_>) -> Map {

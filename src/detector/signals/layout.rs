@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Brief, Map, Measure};
+use super::{Brief, Map, Measure, Scale};
 use crate::{
     detector::{Framing, Parts, bank::Recipe, graph::Scene},
     methods::Method,
@@ -23,8 +23,8 @@ impl Measure for Layout {
         Some(Recipe { discounted: brief.options.has(Parts::Discount), ..Recipe::summaries(BANK, brief.design) })
     }
 
-    fn weight(&self, _: &Brief<'_>) -> f32 {
-        1.0
+    fn scale(&self, _: &Brief<'_>) -> Scale {
+        Scale::Standardised(1.0)
     }
 
     fn record(&self, network: &mut Network, scene: &Scene<'_>) -> Map {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Brief, Map, Measure};
+use super::{Brief, Map, Measure, Scale};
 use crate::{
     detector::{Design, Framing, graph::Scene},
     methods::Method,
@@ -18,11 +18,11 @@ impl Measure for Likelihood {
         (brief.design.method == Method::Default && brief.design.sees_pixels()).then_some(Self)
     }
 
-    fn weight(&self, brief: &Brief<'_>) -> f32 {
-        match brief.design.framing {
+    fn scale(&self, brief: &Brief<'_>) -> Scale {
+        Scale::Standardised(match brief.design.framing {
             Framing::Whole => 0.1,
             Framing::Patches => 0.5,
-        }
+        })
     }
 
     fn record(&self, network: &mut Network, scene: &Scene<'_>) -> Map {

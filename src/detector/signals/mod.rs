@@ -6,7 +6,9 @@ mod features;
 mod latent;
 mod layout;
 mod likelihood;
+mod place;
 mod position;
+mod presence;
 mod rotation;
 
 pub use features::Features;
@@ -38,6 +40,8 @@ parts! {
         rotation::Rotation,
         position::Position,
         contrast::Contrast,
+        place::Place,
+        presence::Presence,
     ]
 }
 
@@ -97,27 +101,33 @@ pub trait Measure {
         None
     }
 
-    /// Its weight once it is standardised, before validation has a say. These come from development data.
-    fn weight(&self, brief: &Brief<'_>) -> f32;
-
-    /// Whether it says nothing short of a defect, so that its usual range should count as zero.
-    fn is_one_sided(&self, _design: &Design) -> bool {
-        false
-    }
+    /// How it counts in the score, before validation has a say. The weights come from development data.
+    fn scale(&self, brief: &Brief<'_>) -> Scale;
 
     /// Records its map.
     fn record(&self, network: &mut Network, scene: &Scene<'_>) -> Map;
+}
+
+/// How a signal is brought to the scale of the others.
+#[derive(Clone, Copy)]
+pub enum Scale {
+    /// By its mean and deviation on normal images, and then this weight.
+    Standardised(f32),
+    /// The same for one that says nothing short of a defect, so that its usual range counts as zero.
+    OneSided(f32),
+    /// By this gain alone.
+    Fixed(f32),
 }
 
 /// One value for each cell, or several.
 pub enum Map {
     /// For the middle of each window.
     OfWindows(Tensor),
-    /// No function of a window, so the host computes it.
-    OfImage(Box<dyn OfImage>),
+    /// No function of a window, so the host computes it: from all of an image's whitened cells if they are given, or else from its pixels.
+    OfImage(Option<Tensor>, Box<dyn OfImage>),
 }
 
-/// A signal that needs all of a working image at once.
+/// A signal that needs all of an image at once.
 pub trait OfImage: Send + Sync {
     /// Fails unless its arrays are there and fit the design.
     fn check(&self, design: &Design, weights: &Weights) -> Result<()>;

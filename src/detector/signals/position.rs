@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Brief, Map, Measure, OfImage};
+use super::{Brief, Map, Measure, OfImage, Scale};
 use crate::{
     data::Image,
     detector::{Design, Framing, graph::Scene, learn::Learning},
@@ -69,12 +69,12 @@ impl Measure for Position {
         Ok(true)
     }
 
-    fn weight(&self, _: &Brief<'_>) -> f32 {
-        0.5
+    fn scale(&self, _: &Brief<'_>) -> Scale {
+        Scale::Standardised(0.5)
     }
 
     fn record(&self, _: &mut Network, _: &Scene<'_>) -> Map {
-        Map::OfImage(Box::new(Self))
+        Map::OfImage(None, Box::new(Self))
     }
 }
 

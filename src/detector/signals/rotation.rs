@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Brief, Map, Measure, Signal};
+use super::{Brief, Map, Measure, Scale, Signal};
 use crate::{
     detector::{
         Design, Framing, Parts,
@@ -106,8 +106,8 @@ impl Measure for Rotation {
         Ok(learnable)
     }
 
-    fn weight(&self, _: &Brief<'_>) -> f32 {
-        1.0
+    fn scale(&self, _: &Brief<'_>) -> Scale {
+        Scale::Standardised(1.0)
     }
 
     fn record(&self, network: &mut Network, scene: &Scene<'_>) -> Map {
