@@ -13,12 +13,12 @@ from PIL import Image
 # Folder: (images at the usual size, width, height). Training is cut short, so that the rest of each command shows.
 COLLECTIONS = {"small": (300, 39, 35), "large": (12, 1100, 700)}
 COMMANDS = [
-    "train --normal small/a small/b --abnormal small/c --steps 20 --out small.model",
+    "train --normal small/a small/b --abnormal small/c --steps 20 --features none --out small.model",
     "score small.model small",
     "score small.model small --heatmaps small-maps",
     "eval small.model --normal small/a small/b --abnormal small/c --report small.html",
     "embed small.model small",
-    "train --normal large --steps 20 --out large.model",
+    "train --normal large --steps 20 --features none --out large.model",
     "score large.model large",
     "score large.model large --heatmaps large-maps",
     "export large.model --onnx large.onnx",

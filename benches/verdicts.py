@@ -2,7 +2,7 @@
 
 usage: verdicts.py GVAE SET... [--protocol 30|100|shots|in-order] [--draws N] [--part even|odd] [-- TRAIN OPTIONS]
 
-Each draw trains on some good images, and scores those that it did not draw, the defects, and frames with nothing in them.
+Each draw trains on some good images, and scores the others, the defects, and frames with nothing in them.
 """
 
 import argparse
@@ -81,7 +81,7 @@ def measure(root: Path, seed: int, options: argparse.Namespace, training: list[s
     table = gvae("score", scratch / "model", *good, *bad, *empty, *altered)
     scores = np.array([float(row["score"]) for row in csv.DictReader(io.StringIO(table))])
     normal, abnormal, nothing, again = np.split(scores, np.cumsum([len(good), len(bad), len(empty)]))
-    return [
+    figures = [
         roc_auc_score([0] * len(good) + [1] * len(bad), np.r_[normal, abnormal]),
         np.mean(normal > threshold),
         np.mean(abnormal > threshold),
@@ -89,6 +89,7 @@ def measure(root: Path, seed: int, options: argparse.Namespace, training: list[s
         np.mean(nothing > threshold),
         np.mean((again > threshold) != (normal[: len(again)] > threshold)),
     ]
+    return [float(figure) for figure in figures]
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageError, ImageFormat, Im
 
 use super::{
     Image,
-    pages::{self, Animation},
+    pages::{self, Pages},
     tiff,
 };
 use crate::{
@@ -116,20 +116,21 @@ fn read(reader: ImageReader<impl BufRead + Seek>, named: Option<(&Path, usize)>)
     let mut file = reader.into_inner();
     ensure!(!file.fill_buf()?.is_empty(), Image, "the file is empty");
     let format = format.ok_or_else(|| error!(Image, "its format is not supported; {SUPPORTED}"))?;
-    let page = named.map(|(_, page)| page);
-    if format == ImageFormat::Tiff {
-        let directories = tiff::pages(&mut file)?;
-        return tiff::decode(file, directories[pages::choose(page, directories.len())?]);
-    }
-    let animation = match named {
-        Some((path, _)) => Animation::kept(path, format, &mut file)?,
-        None => Animation::of(format, &mut file)?.map(Arc::new),
+    let pages = match named {
+        Some((path, _)) => Pages::kept(path, format, &mut file)?,
+        None => Arc::new(Pages::of(format, &mut file)?),
     };
-    if let Some(Animation { frames }) = animation.as_deref() {
-        return Ok(frames[pages::choose(page, frames.len())?].clone().into());
-    }
-    pages::choose(page, 1)?;
+    let page = pages.choose(named.map(|(_, page)| page))?;
     file.rewind()?;
+    match &*pages {
+        Pages::One => still(format, file).map(Decoded::from),
+        Pages::Directories(directories) => tiff::decode(file, directories[page]),
+        Pages::Frames(frames) => frames[page].clone().map(Decoded::from),
+    }
+}
+
+/// A file's one image, or the first of an animation.
+pub(super) fn still(format: ImageFormat, mut file: impl BufRead + Seek) -> Result<DynamicImage> {
     let mut reader = ImageReader::with_format(&mut file, format);
     reader.limits(limits());
     let image = upright(reader.into_decoder().map_err(explain)?);
@@ -139,7 +140,7 @@ fn read(reader: ImageReader<impl BufRead + Seek>, named: Option<(&Path, usize)>)
         file.read_to_end(&mut bytes)?;
         ensure!(jpeg_is_complete(&bytes), Image, "the JPEG is truncated");
     }
-    image.map(Decoded::from)
+    image
 }
 
 pub(super) fn check_size(width: u32, height: u32) -> Result<()> {

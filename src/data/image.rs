@@ -2,10 +2,7 @@
 
 use image::{DynamicImage, ImageBuffer, Luma, Pixel, Rgb, imageops};
 
-use crate::{
-    nn::{Array, Depth},
-    reference::indices,
-};
+use crate::nn::{Array, Depth};
 
 /// Rows of pixels, channels last.
 #[derive(Clone, Debug, PartialEq)]
@@ -124,24 +121,11 @@ impl Image {
         Self::new([self.height, self.width, self.channels], Depth::U16(white), &levels)
     }
 
-    /// The lowest and the highest level that a whole square of 2 x 2 pixels reaches, so that no faulty pixel or line of the sensor counts.
+    /// The lowest and the highest level, but for the few pixels that a sensor may have wrong.
     pub(crate) fn sound_range(&self) -> [f32; 2] {
-        let next = |at: usize, len: usize| (at + 1).min(len - 1);
-        let squares = indices([self.height.max(2) - 1, self.width.max(2) - 1, self.channels]).map(|[y, x, channel]| {
-            let corners = [
-                [y, x],
-                [y, next(x, self.width)],
-                [next(y, self.height), x],
-                [next(y, self.height), next(x, self.width)],
-            ];
-            corners.map(|[y, x]| self.level((y * self.width + x) * self.channels + channel))
-        });
-        squares.fold([f32::MAX, f32::MIN], |[lowest, highest], levels| {
-            [
-                lowest.min(levels.into_iter().fold(f32::MIN, f32::max)),
-                highest.max(levels.into_iter().fold(f32::MAX, f32::min)),
-            ]
-        })
+        let mut levels = Vec::from_iter(self.levels());
+        let faulty = (self.channels * (self.height * self.width / 10_000).max(2)).min((levels.len() - 1) / 2);
+        [faulty, levels.len() - 1 - faulty].map(|rank| *levels.select_nth_unstable_by(rank, f32::total_cmp).1)
     }
 
     /// In 8 bits.

@@ -26,7 +26,7 @@ pub fn find_mask(image: &Path, masks: Option<(&Path, &Path)>) -> Option<PathBuf>
             .map(|extension| crate::files::with_suffix(&folder.join(name), &format!("{suffix}.{extension}")))
     };
     let mask = places.flat_map(names).find(|mask| mask.is_file() && mask != image)?;
-    page.map_or(Some(mask.clone()), |page| super::pages::all(&mask).into_iter().nth(page))
+    Some(page.map(|page| super::pages::join(&mask, page)).unwrap_or(mask))
 }
 
 /// Which pixels of an image are marked.

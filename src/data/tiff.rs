@@ -88,7 +88,11 @@ pub(super) fn pages(file: impl Read + Seek) -> Result<Vec<u64>> {
     let first = decoder.ifd_pointer();
     let (mut next, mut pages, mut seen) = (first, Vec::new(), std::collections::HashSet::new());
     while let Some(pointer @ IfdPointer(at)) = next.filter(|pointer| seen.insert(pointer.0)) {
-        let directory = decoder.read_directory(pointer).map_err(damaged)?;
+        let Ok(directory) = decoder.read_directory(pointer) else {
+            // It says what is wrong when it is decoded, and the pages before it are not lost.
+            pages.push(at);
+            break;
+        };
         let kind = decoder.read_directory_tags(&directory).find_tag_unsigned::<u32>(Tag::NewSubfileType);
         if kind.map_err(damaged)?.unwrap_or(0) & NO_PAGE == 0 {
             pages.push(at);

@@ -35,7 +35,7 @@ fn are_aligned(images: &[Image]) -> bool {
     images.len() > 1 && within < ALIGNED * mean_and_deviation(images.iter().flatten().copied()).1.powi(2)
 }
 
-/// `preprocessing` with what these good images show. `survey` is of the whole collection, since no image of it may be refused.
+/// `preprocessing` with what these good images show. `survey` is theirs.
 pub fn adapted(preprocessing: Preprocessing, survey: &Survey, paths: &[PathBuf]) -> Result<Preprocessing> {
     let sample = paths.par_iter().take(MOST_IMAGES).map(|path| preprocessing.read(path)).collect::<Result<Vec<_>>>()?;
     let view = View { size: survey.typical_size(), same_shape: SAME_SHAPE };

@@ -1,13 +1,16 @@
 //! Training a detector on folders.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::PathBuf,
+};
 
 use super::{
     Collection, Design, Detector, Folders, Framing, Known, Options, Pretrained, Roles, calibrate::calibrate,
     defaults::GRAIN, extractors::BackboneRunner, kinship::Families, prepare, roles::DEFAULT_RATE, setting,
 };
 use crate::{
-    data::{ImageId, Mask, Survey},
+    data::{ImageId, Mask, Preprocessing, Survey},
     error::{ErrorKind, Result, WithKind, bail, ensure},
     methods::{Method, Session},
     progress::Progress,
@@ -84,7 +87,7 @@ fn design(
     design.check().with_kind(ErrorKind::Usage)?;
     if options.method == Method::Default {
         let paths = Vec::from_iter(normal.iter().map(|&image| paths[image].clone()));
-        design.preprocessing = setting::adapted(design.preprocessing, survey, &paths)?;
+        design.preprocessing = setting::adapted(design.preprocessing, &survey.select(normal), &paths)?;
     }
     let [height, width] = design.preprocessing.resize.working_size(survey.select(normal).typical_size());
     let framing = if design.framing == Framing::Whole { "whole" } else { "in patches" };
@@ -125,7 +128,8 @@ impl Detector {
 
         let design = design(options, &survey, &paths, &[&roles.training[..], &roles.validation].concat(), progress)?;
         let masks = masks(folders, &design, &survey, &paths, &roles.abnormal_training, progress)?;
-        let pixels = design.preprocessing.read_all(&paths, progress)?;
+        // An anomaly or a held-out image of another shape is no reason to stop.
+        let pixels = Preprocessing { view: None, ..design.preprocessing }.read_all(&paths, progress)?;
         let store = match options.pretrained.as_ref().zip(design.extractor.backbone()) {
             Some((pretrained, backbone)) => {
                 BackboneRunner::store(session, backbone, &pretrained.weights_of(backbone), &pixels, |image| image)?
@@ -140,7 +144,10 @@ impl Detector {
 
         name_mistakes(&detector.description.training.mistakes, &all.ids, &paths, progress);
         let wanted = options.false_alarm_rate.unwrap_or(DEFAULT_RATE);
-        if held_out < Calibration::needed_for(wanted) {
+        let groups = HashSet::<ImageId>::from_iter(roles.calibration.iter().map(|&image| all.families[image])).len();
+        if groups < held_out.min(Calibration::needed_for(wanted)) {
+            progress.note(&format!("the calibration images are of only {groups} groups, too few to promise {}%; add other parts, or images from other times", 100.0 * wanted as f32));
+        } else if held_out < Calibration::needed_for(wanted) {
             progress.note(&format!(
                 "with {held_out} images for calibration, the lowest false-alarm rate that can be promised is {:.1}%; {}% needs {} normal images",
                 100.0 / (held_out + 1) as f64,

@@ -48,6 +48,15 @@ impl Name {
         if self == Self::Malaria { 0.1 } else { 0.2 }
     }
 
+    /// The normal classes that the paper's mean is over.
+    pub(crate) fn classes(self) -> usize {
+        match self {
+            Self::Mnist | Self::FashionMnist | Self::Cifar10 => 10,
+            Self::Mvtec => 15,
+            Self::Malaria | Self::Synthetic | Self::Folder => 1,
+        }
+    }
+
     /// The paper's latent dimension, where it states one.
     fn latent(self) -> Option<usize> {
         match self {

@@ -63,12 +63,12 @@ impl Output {
     /// Whether a file is of this kind, by its first bytes.
     fn is_at(self, path: &Path) -> Result<bool> {
         let mut start = Vec::new();
-        File::open(path)?.take(32).read_to_end(&mut start)?;
+        File::open(path)?.take(512).read_to_end(&mut start)?;
         Ok(match self {
             Self::Model(kind) => container::kind_of(path).is_ok_and(|found| found == kind),
             // The version of the format, and then the producer's name.
-            Self::Onnx => matches!(start[..], [0x08, _, 0x12, ..]),
-            Self::Html => start.to_ascii_lowercase().starts_with(b"<!doctype html"),
+            Self::Onnx => start.get(2..8) == Some(b"\x12\x04gvae"),
+            Self::Html => String::from_utf8_lossy(&start).contains("<title>gvae: "),
             Self::Svg => start.starts_with(b"<svg"),
             Self::Json => start.starts_with(b"{"),
             Self::Png => start.starts_with(b"\x89PNG"),

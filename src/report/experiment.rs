@@ -14,6 +14,8 @@ use crate::{
     stats::mean_and_deviation,
 };
 
+const CHANCE: f64 = 0.5;
+
 /// AUC, from 0 to 100, over some runs.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Cell {
@@ -58,13 +60,14 @@ impl Table {
             .map(|manifest| manifest.published)
             .unwrap_or_default();
         let cell = |method: Method, outcomes: &[&Outcome], gamma: f64| {
-            let aucs: Vec<f64> = outcomes
-                .iter()
-                .filter(|outcome| outcome.gamma == gamma)
-                .filter_map(|outcome| Some(100.0 * outcome.auc?))
-                .collect();
+            let runs = || outcomes.iter().filter(|outcome| outcome.gamma == gamma);
+            // Leaving out the runs that diverged would flatter a method for failing.
+            let aucs = Vec::from_iter(runs().map(|outcome| 100.0 * outcome.auc.unwrap_or(CHANCE)));
+            let classes = runs().map(|outcome| &outcome.class).collect::<BTreeSet<_>>();
+            let comparable = class.is_some() || classes.len() == settings.dataset.classes();
             let curves = published.iter().filter(|curve| {
-                curve.method == method.to_string()
+                comparable
+                    && curve.method == method.to_string()
                     && curve.pollution == settings.pollution
                     && curve.class.as_deref() == class
             });

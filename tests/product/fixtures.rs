@@ -98,3 +98,25 @@ fn a_saved_experiment_opens_with_its_results() {
     );
     assert!(here.text("merged/report.html").contains("a4"));
 }
+
+#[test]
+fn a_table_counts_a_diverged_run_and_sets_the_paper_only_beside_all_its_classes() {
+    let here = Workspace::new();
+    let settings = fs::read_to_string(format!("{FIXTURES}/format-2/experiment/settings.json")).unwrap();
+    here.write("e/settings.json", settings.replace("synthetic", "mnist"));
+    let table = |classes: usize| {
+        for class in 0..classes {
+            let run = serde_json::json!({
+                "method": "ss-gvae", "class": class.to_string(), "gamma": 0.05, "repeat": 0,
+                "auc": (class > 0).then_some(0.9), "seconds": 1.0, "adapter": "", "tsne": null,
+            });
+            here.write(format!("e/runs/{class}.json"), run.to_string());
+        }
+        here.ok("experiment --merge e --out e").out
+    };
+    let (two, ten) = (table(2), table(10));
+    assert!(
+        two.contains("70.0 ±") && !two.contains("(86.5)") && ten.contains("86.0 ±") && ten.contains("(86.5)"),
+        "{two}\n{ten}"
+    );
+}

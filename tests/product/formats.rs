@@ -137,6 +137,10 @@ fn every_page_and_frame_is_scored_as_it_would_be_alone() {
     let (alone, stacked) = (score("alone").column(1), score("stacks --heatmaps maps"));
     assert!(stacked.column(1) == alone.repeat(3) && stacked.rows()[4][0].ends_with("b.tif#2"), "{}", stacked.out);
     assert_eq!(score("stacks/c.png#2 stacks/a.tif").column(1), [&alone[1..2], &alone].concat());
+    let whole = here.read("stacks/b.tif");
+    here.write("cut.tif", &whole[..whole.len() - 300]);
+    let cut = here.fails(&format!("score {} cut.tif", fixture("whole")), 1, "cut.tif#3");
+    assert_eq!(cut.column(1), alone[..2]);
     for file in ["stacks/a.tif", "stacks/c.png"] {
         assert!(Image::decode(&here.read(file)).unwrap_err().to_string().contains("it has 3 pages"));
         here.fails(&format!("score {} {file}#4", fixture("whole")), 1, "no page 4");

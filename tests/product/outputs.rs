@@ -14,7 +14,7 @@ fn with_model() -> Workspace {
 #[test]
 fn each_output_refuses_another_kind_of_file_before_any_work() {
     let here = with_model();
-    here.write("notes.txt", "keep");
+    here.write("notes.txt", "<!doctype html>\n<html lang=\"en\">\n<p>A page of the user's own");
     here.write("concepts", std::fs::read(fixture("concepts")).unwrap());
     for (line, other_model) in [
         ("train --normal good --out", "concepts"),

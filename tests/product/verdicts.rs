@@ -66,7 +66,9 @@ fn blank_blurred_and_empty_frames_are_abnormal_and_another_crop_is_not() {
 fn an_aligned_part_with_a_missing_or_moved_component_is_abnormal_and_a_dimmer_lamp_is_not() {
     let here = Workspace::new();
     here.save_all("good", (0..40).map(|seed| board(seed, &PADS)));
-    here.ok(&format!("train --normal good --steps 20 {TINY} --out m"));
+    // An anomaly's shape has no say in the view.
+    here.save_all("known", [part(160, 104, 0, true)]);
+    here.ok(&format!("train --normal good --abnormal known --steps 20 {TINY} --out m"));
     here.save_all("wrong", [board(50, &PADS[1..]), board(51, &[[28, 28], [28, 76], [76, 28], [52, 52]])]);
     here.save_all("fresh", (60..70).map(|seed| board(seed, &PADS)));
     let metrics = here.ok("eval m --normal fresh --abnormal wrong --json").json();
