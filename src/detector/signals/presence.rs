@@ -92,8 +92,11 @@ impl OfImage for Presence {
     fn export(&self, g: &Builder, weights: &Weights, image: &Value) -> Value {
         let grey = g.op("ReduceMean", &[image, &g.list(&[2])]);
         let sum_of_squares = |x: &Value| g.op("ReduceSum", &[&g.op("Mul", &[x, x]), &g.list(&[0, 1])]);
+        let all_but_last = std::ops::Range { start: 0, end: -1 };
         let steps = |axis: i64| {
-            sum_of_squares(&g.op("Sub", &[&g.slice(&grey, axis, 1..i32::MAX.into()), &g.slice(&grey, axis, 0..-1)]))
+            sum_of_squares(
+                &g.op("Sub", &[&g.slice(&grey, axis, 1..i32::MAX.into()), &g.slice(&grey, axis, all_but_last.clone())]),
+            )
         };
         let variance = sum_of_squares(&g.op("Sub", &[&grey, &g.op("ReduceMean", &[&grey, &g.list(&[0, 1])])]));
         let pixels = sum_of_squares(&g.by("Add", &g.by("Mul", &grey, 0.0), 1.0));
