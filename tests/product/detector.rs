@@ -37,7 +37,8 @@ fn whole_images_from_training_to_report() {
     }
     assert!(here.ok("embed m new/bad").out.starts_with("path,z1,z2,z3,z4\n"));
     here.ok("score m new good --heatmaps maps");
-    assert_eq!(gvae::data::find_images(&here.path("maps")).unwrap().len(), 70);
+    let maps_in = |folder: &str| std::fs::read_dir(here.path("maps").join(folder)).unwrap().count();
+    assert_eq!(["good", "new/good", "new/bad"].map(maps_in), [40, 20, 10]);
     let about = here.ok("info m").out;
     assert!(about.contains(&format!("at most {:.1}% of new", 100.0 * rate)) && about.contains("contrast"), "{about}");
 }
