@@ -37,7 +37,7 @@ fn convolve(case: &mut Case, x: Tensor) -> Tensor {
 fn step(case: &mut Case, made: &[Tensor], x: Tensor) -> Option<Tensor> {
     let [batch, height, width, channels] = x.image();
     let side = height.min(width);
-    Some(match case.size(0..=21) {
+    Some(match case.size(0..=25) {
         0..=2 => convolve(case, x),
         3 if side >= 2 => {
             let convolved = convolve(case, x);
@@ -115,6 +115,14 @@ fn step(case: &mut Case, made: &[Tensor], x: Tensor) -> Option<Tensor> {
             let heads = case.uniform(x.shape.with_channels(3 * channels), -0.5..0.5);
             let small = case.network.affine(x, 0.3, 0.0);
             case.network.gg_log_density(small, heads)
+        }
+        22 if channels > 2 => case.network.standardise(x, 0.01),
+        23 => case.network.gelu(x),
+        24 => case.network.softmax(x),
+        25 if channels % 4 == 0 => {
+            let other = partner(case, made, x);
+            let [q, k] = [x, other].map(|map| map.reshape([batch, height * width, channels]));
+            case.network.attention(q, k, q, channels / 4).reshape(x.shape)
         }
         _ => return None,
     })

@@ -3,7 +3,7 @@
 use super::{gpu, own};
 use crate::{
     bench::Workload,
-    data::{Image, Tiling},
+    data::{Cover, Edges, Image, Tiling},
     gpu::{Dispatch, block},
     kernels::{Precision, Target},
     nn::{Counts, Depth, Filter, Init, Mode, Network, Predictor, Schedule, Trainer, Weights},
@@ -163,8 +163,11 @@ fn features_that_stay_on_the_device_give_what_they_give_through_the_host() {
         Image::new([height, width, 1], Depth::F32, &Vec::from_iter((0..height * width).map(|i| (i as f32).sin())))
     };
     let images = [[40, 20], [8, 8], [16, 52]].map(image);
-    let maps = block(tiling.run(&mut first, &[4], &images)).unwrap().into_iter().flatten();
-    let maps: Vec<_> = maps.map(|map| Image::new([map.shape[0], map.shape[1], 1], Depth::F32, &map.values)).collect();
-    let through_host = block(cell.run(&mut second, &[1], &maps)).unwrap();
-    assert_eq!(block(tiling.run_both(&mut first, (cell, &mut second), &[1], &images)).unwrap(), through_host);
+    let cell = cell.cover();
+    for cover in [Edges::Repeated, Edges::Inside].map(|edges| Cover { edges, ..tiling.cover() }) {
+        let maps = block(cover.run(&mut first, &[4], &images)).unwrap().into_iter().flatten();
+        let maps: Vec<_> = maps.map(|map| Image::from_array(&map)).collect();
+        let through_host = block(cell.run(&mut second, &[1], &maps)).unwrap();
+        assert_eq!(block(cover.run_both(&mut first, (cell, &mut second), &[1], &images)).unwrap(), through_host);
+    }
 }

@@ -39,6 +39,16 @@
 #formula leaky_relu_backward(dy, y)
     return $dy(i) * select($V($SLOPE), $V(1.0), $y(i) > $V());
 
+#formula gelu(x)
+#import special
+    let x = $x(i);
+    return x * normal_cdf(x);
+
+#formula gelu_backward(dy, x)
+#import special
+    let x = $x(i);
+    return $dy(i) * (normal_cdf(x) + x * normal_density(x));
+
 #formula lgamma(x)
 #import special
     return lgamma($x(i));

@@ -12,8 +12,8 @@ fn $main(group: u32, thread: u32) {
     var mine = select(0.0, 3e38, $MINIMUM);
     for (var at = start + thread % $LANES * $WIDTH; at < end; at += $LANES * $WIDTH) {
         let x = vec4f($x(item / $PARTS * $LEN + at));
-        let of_four = $combine($combine(x.x, x.y), $combine(x.z, x.w));
-        mine = $combine(mine, select(x.x, of_four, $WIDTH == 4));
+        let of_four = $across_two($across_two(x.x, x.y), $across_two(x.z, x.w));
+        mine = $across_two(mine, select(x.x, of_four, $WIDTH == 4));
     }
     let all = $across(mine, thread);
     if live && thread % $LANES == 0u { $store_y1(item, all); }

@@ -1,12 +1,12 @@
 {# Reductions across a workgroup, in a fixed order and without atomics, so the bits never vary.
-   Defines $across(value, thread): `value` combined over each run of `lanes` threads, for all of them. #}
-{% macro across(threads, lanes, subgroups, minimum=false) %}
+   Defines $across(value, thread), or another `name`: `value` combined over each run of `lanes` threads, for all of them. #}
+{% macro across(threads, lanes, subgroups, minimum=false, name="across") %}
 #shared floats f32 {{ threads }}
-fn $combine(a: f32, b: f32) -> f32 {
+fn ${{ name }}_two(a: f32, b: f32) -> f32 {
     return {{ "min(a, b)" if minimum else "a + b" }};
 }
 
-fn $across(value: f32, thread: u32) -> f32 {
+fn ${{ name }}(value: f32, thread: u32) -> f32 {
 {% if lanes == 1 %}
     return value;
 {% elif subgroups and lanes == threads %}
@@ -16,7 +16,7 @@ fn $across(value: f32, thread: u32) -> f32 {
     if subgroup_lane == 0u { floats[subgroup_index] = mine; }
     workgroupBarrier();
     var all = floats[0];
-    for (var other = 1u; other < subgroup_count; other++) { all = $combine(all, floats[other]); }
+    for (var other = 1u; other < subgroup_count; other++) { all = ${{ name }}_two(all, floats[other]); }
     return all;
 {% else %}
     const LANES = {{ lanes }}u;
@@ -25,7 +25,7 @@ fn $across(value: f32, thread: u32) -> f32 {
     floats[thread] = value;
     for (var reach = LANES / 2u; reach > 0u; reach /= 2u) {
         workgroupBarrier();
-        if lane < reach { floats[thread] = $combine(floats[thread], floats[thread + reach]); }
+        if lane < reach { floats[thread] = ${{ name }}_two(floats[thread], floats[thread + reach]); }
     }
     workgroupBarrier();
     return floats[thread - lane];

@@ -24,6 +24,18 @@ fn cos_pi(x: f32) -> f32 {
     return sin_pi(0.5 - abs(x));
 }
 
+// Φ(x), the standard normal's distribution function, to 2 · 10⁻⁷ (Abramowitz and Stegun, 26.2.17).
+fn normal_cdf(x: f32) -> f32 {
+    let t = 1.0 / (1.0 + 0.2316419 * abs(x));
+    let series = t * (0.319381530 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))));
+    let tail = normal_density(x) * series;
+    return select(tail, 1.0 - tail, x > 0.0);
+}
+
+fn normal_density(x: f32) -> f32 {
+    return exp(-0.5 * x * x - HALF_LOG_TAU);
+}
+
 fn sigmoid(x: f32) -> f32 {
     return 1.0 / (1.0 + exp(-clamp(x, -60.0, 60.0)));
 }

@@ -34,6 +34,9 @@ pub const CASES: &[(&str, Record)] = &[
     ("mean pooling", mean_pooling),
     ("batch norm", batch_norm),
     ("running norm", running_norm),
+    ("layer norm", layer_norm),
+    ("softmax and GELU", softmax_and_gelu),
+    ("attention", attention),
     ("arithmetic", arithmetic),
     ("rearranging", rearranging),
     ("quarter turns", quarter_turns),
@@ -176,6 +179,38 @@ fn running_norm(case: &mut Case) -> Vec<Tensor> {
     let (x, affine) = (case.input(shape, eighths), case.uniform([2, shape[3]], -1.0..1.0));
     let running = case.constant([2, shape[3]], |rng, _| rng.random());
     vec![case.network.running_norm(x, affine, running)]
+}
+
+/// Mostly short, and now and then too long for one thread.
+fn rows(case: &mut Case) -> [usize; 2] {
+    if case.size(0..=3) == 0 {
+        [case.size(1..=2), 4200 * case.size(3..=5)]
+    } else {
+        [case.size(1..=90), case.channels() * case.size(3..=12)]
+    }
+}
+
+fn layer_norm(case: &mut Case) -> Vec<Tensor> {
+    let shape = rows(case);
+    let x = case.uniform(shape, 4.0..6.0);
+    let [gain, shift] = [(); 2].map(|()| case.uniform([shape[1]], -1.0..1.0));
+    vec![case.network.layer_norm(x, gain, shift, 1e-3)]
+}
+
+fn softmax_and_gelu(case: &mut Case) -> Vec<Tensor> {
+    let shape = rows(case);
+    let (x, tape) = (case.uniform(shape, -6.0..6.0), &mut case.network);
+    let bent = tape.gelu(x);
+    // Its exponentials would overflow.
+    let large = tape.affine(x, 4.0, 100.0);
+    vec![tape.softmax(bent), bent, tape.softmax(large)]
+}
+
+fn attention(case: &mut Case) -> Vec<Tensor> {
+    let [batch, heads, queries, keys] = [2, 3, 100, 200].map(|most| case.size(1..=most));
+    let width = 4 * case.size(1..=20);
+    let [q, k, v] = [queries, keys, keys].map(|tokens| case.uniform([batch, tokens, heads * width], -3.0..3.0));
+    vec![case.network.attention(q, k, v, heads)]
 }
 
 fn arithmetic(case: &mut Case) -> Vec<Tensor> {

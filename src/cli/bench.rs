@@ -114,9 +114,9 @@ pub struct Detector {
     /// The typical image: HEIGHT,WIDTH,CHANNELS
     #[arg(long, value_parser = image_shape)]
     images: [usize; 3],
-    /// As with `train --features resnet18`; nothing is downloaded
-    #[arg(long)]
-    pretrained: bool,
+    /// As with `train --features`; nothing is downloaded
+    #[arg(long, value_name = "NETWORK", num_args = 0..=1, default_missing_value = "resnet18")]
+    pretrained: Option<String>,
     /// Also writes each dispatch's WGSL as DIR/PLAN/NN-name.wgsl
     #[arg(long, value_name = "DIR")]
     dump: Option<PathBuf>,
@@ -126,10 +126,10 @@ impl Detector {
     fn run(self, context: &Context) -> Result<()> {
         let (gpu, [height, width, channels]) = (context.gpu()?, self.images);
         let options = Options {
-            pretrained: self.pretrained.then(|| Pretrained::without_weights("resnet18")).transpose()?,
+            pretrained: self.pretrained.as_deref().map(Pretrained::without_weights).transpose()?,
             ..Options::default()
         };
-        let design = options.design(Preprocessing::plain(channels, options.resize([height, width])));
+        let design = options.design(Preprocessing::plain(channels, options.resize([height, width])), [height, width]);
         design.check().with_kind(ErrorKind::Usage)?;
         let session = Session::with_target(&gpu, context.unverified_target(&gpu)?, &context.terminal);
         for (name, program) in design.programs(&session, &options)? {

@@ -95,8 +95,8 @@ impl Context {
 
 #[derive(Args)]
 pub struct Features {
-    /// Uses a pretrained network's features: `resnet18`, downloaded once from Hugging Face, or a safetensors file of its weights. `none` learns from scratch
-    #[arg(long, value_name = "none|resnet18|FILE")]
+    /// Uses a pretrained network's features: `resnet18`, `dinov2` or `dinov2+resnet18`, downloaded once from Hugging Face, or a safetensors file of one network's weights. `none` learns from scratch
+    #[arg(long, value_name = "none|NETWORK|FILE")]
     features: Option<PathBuf>,
 }
 

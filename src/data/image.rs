@@ -80,12 +80,18 @@ impl Image {
     }
 
     /// Appends a square of values. Past an edge the last pixel repeats, as it does on the device.
-    pub(crate) fn append_window(&self, [top, left]: [isize; 2], side: usize, out: &mut Vec<f32>) {
-        let clamp = |start: isize, len: usize| {
-            (start..start + side as isize).map(move |at| at.clamp(0, len as isize - 1) as usize)
-        };
-        for y in clamp(top, self.height) {
-            for first in clamp(left, self.width).map(|x| (y * self.width + x) * self.channels) {
+    pub(crate) fn append_window(&self, corner: [isize; 2], side: usize, out: &mut Vec<f32>) {
+        let [rows, columns] = [0, 1].map(|axis| {
+            let last = self.size()[axis] as isize - 1;
+            Vec::from_iter((corner[axis]..corner[axis] + side as isize).map(|at| at.clamp(0, last) as usize))
+        });
+        self.append_pixels(&rows, &columns, out);
+    }
+
+    /// Appends the values in these columns of each of these rows.
+    pub(crate) fn append_pixels(&self, rows: &[usize], columns: &[usize], out: &mut Vec<f32>) {
+        for y in rows {
+            for first in columns.iter().map(|x| (y * self.width + x) * self.channels) {
                 out.extend((first..first + self.channels).map(|index| self.level(index) / self.depth.white() as f32));
             }
         }

@@ -1,6 +1,7 @@
 //! Images: finding, decoding, resizing and storing them, and cutting them into windows.
 
 pub mod benchmarks;
+mod cover;
 mod decode;
 mod folder;
 mod image;
@@ -12,6 +13,7 @@ mod survey;
 mod tiff;
 mod tiling;
 
+pub(crate) use cover::{Cover, Edges};
 pub use folder::find_images;
 pub(crate) use folder::{HEAT_MAP_SUFFIX, each_in_order, is_heat_map, list_images};
 pub use image::Image;

@@ -27,6 +27,9 @@ pub enum Resize {
         grain: usize,
         /// Aspect ratios within this factor count as the same.
         same_shape: f64,
+        /// Whether an image of the same shape is stretched to exactly the typical one.
+        #[serde(default)]
+        stretches: bool,
     },
 }
 
@@ -36,11 +39,14 @@ impl Resize {
     pub fn working_size(self, [height, width]: [usize; 2]) -> [usize; 2] {
         match self {
             Self::Square(side) => [side; 2],
-            Self::Scaled { typical: [short, long], scale, grain, same_shape } => {
+            Self::Scaled { typical: [short, long], scale, grain, same_shape, stretches } => {
                 let shape = (height.max(width) * short) as f64 / (height.min(width) * long) as f64;
-                let zoom =
-                    if shape.max(1.0 / shape) <= same_shape { short as f64 / height.min(width) as f64 } else { 1.0 };
-                [height, width].map(|side| {
+                let (size, zoom) = match shape.max(1.0 / shape) <= same_shape {
+                    true if stretches => (if height > width { [long, short] } else { [short, long] }, 1.0),
+                    true => ([height, width], short as f64 / height.min(width) as f64),
+                    false => ([height, width], 1.0),
+                };
+                size.map(|side| {
                     ((side as f64 * (zoom * scale) / grain as f64 + 0.5) as usize).max(1).saturating_mul(grain)
                 })
             }
@@ -132,7 +138,7 @@ impl Preprocessing {
     pub fn validate(&self) -> Result<()> {
         let sized = match self.resize {
             Resize::Square(side) => (1..=1024).contains(&side),
-            Resize::Scaled { typical, scale, grain, same_shape } => {
+            Resize::Scaled { typical, scale, grain, same_shape, .. } => {
                 (1..=1024).contains(&grain)
                     && same_shape >= 1.0
                     && typical.iter().all(|side| (1..1 << 16).contains(side))

@@ -15,8 +15,8 @@ const LARGEST_WHOLE: usize = 96;
 /// In patches, an image is shrunk to about this side, but by no more than [`MOST_SHRINKING`], or small defects would vanish.
 const WORKING_SIDE: usize = 320;
 const MOST_SHRINKING: f64 = 4.0;
-/// Working sides are multiples of this, which is the side of a cell.
-pub const GRAIN: usize = 8;
+/// From scratch, working sides are multiples of this, which is the side of a cell.
+const GRAIN: usize = 8;
 /// A step's batch shrinks to about this many pixels, so that a large `--size` does not fill the memory.
 const PIXELS_IN_STEP: usize = 1 << 20;
 /// A grey model takes a tint or a codec's noise of up to this share of white.
@@ -49,23 +49,24 @@ impl Options {
             });
         }
         let side = ((short * long) as f64).sqrt();
-        let wanted = source.map_or(WORKING_SIDE, |source| source.patch_side);
-        let scale =
-            self.size.map_or((wanted as f64 / side).clamp(1.0 / MOST_SHRINKING, 1.0), |size| size as f64 / side);
-        Resize::Scaled { typical: [short, long], scale, grain: GRAIN, same_shape: SAME_SHAPE }
+        let (wanted, grain, most_enlarging) = source
+            .map_or((WORKING_SIDE, GRAIN, 1.0), |source| (source.patch_side, source.grain, source.most_enlarging));
+        let usual = (wanted as f64 / side).clamp(1.0 / MOST_SHRINKING, most_enlarging);
+        let stretches = source.is_some_and(|source| source.stretches);
+        let scale = self.size.map_or(usual, |size| size as f64 / side);
+        Resize::Scaled { typical: [short, long], scale, grain, same_shape: SAME_SHAPE, stretches }
     }
 
-    /// The design, with no banks yet.
-    pub(crate) fn design(&self, preprocessing: Preprocessing) -> Design {
-        let (framing, side) = match preprocessing.resize {
-            Resize::Square(side) => (Framing::Whole, side),
-            Resize::Scaled { typical, .. } => (Framing::Patches, preprocessing.resize.working_size(typical)[1]),
-        };
+    /// The design for images of this typical size, with no banks yet.
+    pub(crate) fn design(&self, preprocessing: Preprocessing, typical: [usize; 2]) -> Design {
+        let framing = if matches!(preprocessing.resize, Resize::Square(_)) { Framing::Whole } else { Framing::Patches };
+        let size = preprocessing.resize.working_size(typical);
         let extractor = match &self.pretrained {
-            Some(pretrained) => (pretrained.source.extractor)(framing, side),
+            Some(pretrained) => (pretrained.source.extractor)(framing, size),
             None => Encoder::new(framing).into(),
         };
-        let Outline { tiling, model, dimensions } = extractor.outline(self, framing, side, preprocessing.channels);
+        let Outline { tiling, model, dimensions } =
+            extractor.outline(self, framing, size[0].max(size[1]), preprocessing.channels);
         let model = Model { draws: self.draws, ..model };
         Design {
             method: self.method,

@@ -61,9 +61,9 @@ impl Description {
         if let Some(backbone) = design.extractor.backbone() {
             let recording = backbone.recording(design.preprocessing.channels, true);
             recording.check(arrays)?;
-            let cells = backbone.tiling().cells();
+            let [rows, columns] = backbone.cover().cells();
             ensure!(
-                recording.outputs[0].image() == [1, cells, cells, backbone.channels()],
+                recording.outputs[0].image() == [1, rows, columns, backbone.channels()],
                 Model,
                 "its backbone does not fit its windows"
             );

@@ -42,9 +42,9 @@ impl Design {
         self.tiling.check()?;
         self.model.check()?;
         self.extractor.check(self).with_context(|| format!("its extractor, {}", self.extractor.name()))?;
-        let first = self.extractor.backbone().map_or(self.tiling, |backbone| backbone.tiling());
+        let first = self.extractor.backbone().map_or(self.tiling.cover(), |backbone| backbone.cover());
         let fits = match (self.framing, self.preprocessing.resize) {
-            (Framing::Whole, Resize::Square(side)) => first.window == side && first.stride == side,
+            (Framing::Whole, Resize::Square(side)) => first.middle == [side; 2] && first.margin == 0,
             (Framing::Patches, Resize::Scaled { grain, .. }) => grain.is_multiple_of(first.cell),
             _ => false,
         };

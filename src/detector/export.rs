@@ -6,7 +6,7 @@ use super::{
     graph::{Graph, Later, Output},
 };
 use crate::{
-    data::{Exposure, Resize, Tiling},
+    data::{Cover, Edges, Exposure, Resize},
     error::Result,
     nn::Recording,
     onnx::{BOOL, Builder, DOUBLE, FLOAT, INT64, UINT8, UINT16, Value, int, translate},
@@ -18,10 +18,10 @@ fn size_of(g: &Builder, image: &Value) -> Value {
 
 /// Twin: [`Resize::working_size`].
 fn working_size(g: &Builder, resize: Resize, size: &Value) -> Value {
-    let ([short, long], scale, grain, same_shape) = match resize {
+    let ([short, long], scale, grain, same_shape, stretches) = match resize {
         Resize::Square(side) => return g.list(&[side as i64; 2]),
-        Resize::Scaled { typical, scale, grain, same_shape } => {
-            (typical.map(|side| side as f64), scale, grain, same_shape)
+        Resize::Scaled { typical, scale, grain, same_shape, stretches } => {
+            (typical.map(|side| side as f64), scale, grain, same_shape, stretches)
         }
     };
     let (size, number) = (g.cast(size, DOUBLE), |value: f64| g.constant(DOUBLE, &[], &[value]));
@@ -29,35 +29,67 @@ fn working_size(g: &Builder, resize: Resize, size: &Value) -> Value {
     let shape = g.op("Div", &[&g.op("Mul", &[&own_long, &number(short)]), &g.op("Mul", &[&own_short, &number(long)])]);
     let alike =
         g.op("LessOrEqual", &[&g.op("Max", &[&shape, &g.op("Div", &[&number(1.0), &shape])]), &number(same_shape)]);
-    let zoom = g.op(
-        "Mul",
-        &[&g.op("Where", &[&alike, &g.op("Div", &[&number(short), &own_short]), &number(1.0)]), &number(scale)],
-    );
+    let (size, zoom) = if stretches {
+        let [height, width] = [0, 1].map(|axis| g.op("Gather", &[&size, &g.integer(axis)]));
+        let [tall, wide] = [[long, short], [short, long]].map(|sides| g.constant(DOUBLE, &[2], &sides));
+        let typical = g.op("Where", &[&g.op("Greater", &[&height, &width]), &tall, &wide]);
+        (g.op("Where", &[&alike, &typical, &size]), number(1.0))
+    } else {
+        (size, g.op("Where", &[&alike, &g.op("Div", &[&number(short), &own_short]), &number(1.0)]))
+    };
+    let zoom = g.op("Mul", &[&zoom, &number(scale)]);
     let grains = g.op("Add", &[&g.op("Div", &[&g.op("Mul", &[&size, &zoom]), &number(grain as f64)]), &number(0.5)]);
     g.op("Mul", &[&g.op("Max", &[&g.cast(&grains, INT64), &g.integer(1)]), &g.integer(grain)])
 }
 
+/// How windows cover one axis of an image.
+struct Along {
+    /// Their number, as a list of one.
+    windows: Value,
+    /// Each one's pixels, `[windows, side]`.
+    pixels: Value,
+    /// For each cell of the image, its place among all the windows' cells.
+    cells: Value,
+}
+
+fn along(g: &Builder, image: &Value, cover: Cover, axis: usize) -> Along {
+    let by = |op: &str, x: &Value, number: usize| g.op(op, &[x, &g.integer(number)]);
+    let range = |end: &Value, step: usize| g.op("Range", &[&g.integer(0), end, &g.integer(step)]);
+    let (len, middle) = (by("Gather", &size_of(g, image), axis), cover.middle[axis]);
+    let even = range(&len, middle);
+    let starts = match cover.edges {
+        Edges::Repeated => even.clone(),
+        Edges::Inside => g.op("Min", &[&even, &by("Max", &by("Sub", &len, middle), 0)]),
+    };
+    let offsets = g.list(&Vec::from_iter((0..cover.window()[axis] as i64).map(|at| at - cover.margin as i64)));
+    let places = by("Max", &g.op("Add", &[&g.reshape(&starts, &[-1, 1]), &offsets]), 0);
+    let pixels = match cover.edges {
+        Edges::Repeated => g.op("Min", &[&places, &by("Sub", &len, 1)]),
+        Edges::Inside => {
+            let period = by("Mul", &len, 2);
+            let phase = g.op("Mod", &[&places, &period]);
+            g.op("Min", &[&phase, &g.op("Sub", &[&by("Sub", &period, 1), &phase])])
+        }
+    };
+    let firsts = range(&len, cover.cell);
+    let moved = g.op("Gather", &[&g.op("Sub", &[&even, &starts]), &by("Div", &firsts, middle)]);
+    Along { windows: g.op("Shape", &[&even]), pixels, cells: by("Div", &g.op("Add", &[&firsts, &moved]), cover.cell) }
+}
+
 impl Detector {
-    /// Runs a network that was recorded for one window on every window of an image, and stitches each result into a map. Twin: [`Tiling::run`].
-    fn over_windows(&self, g: &Builder, image: &Value, tiling: Tiling, recording: &Recording) -> Result<Vec<Value>> {
-        let size = size_of(g, image);
-        let grid = g.op("Div", &[&g.op("Add", &[&size, &g.integer(tiling.stride - 1)]), &g.integer(tiling.stride)]);
-        let offsets = g.list(&Vec::from_iter((0..tiling.window as i64).map(|at| at - tiling.margin() as i64)));
-        let cut = |x: &Value, axis: usize| {
-            let len = g.op("Gather", &[&size, &g.integer(axis)]);
-            let starts = g.reshape(&g.op("Range", &[&g.integer(0), &len, &g.integer(tiling.stride)]), &[-1, 1]);
-            let places = g
-                .op("Clip", &[&g.op("Add", &[&starts, &offsets]), &g.integer(0), &g.op("Sub", &[&len, &g.integer(1)])]);
-            g.with("Gather", &[x, &places], &[int("axis", 2 * axis as i64)])
-        };
-        let windows =
-            g.reshape(&g.transpose(&cut(&cut(image, 0), 1), &[0, 2, 1, 3, 4]), &[-1, recording.input.len() as i64]);
-        let cells = tiling.cells() as i64;
+    /// Runs a network that was recorded for one window on every window of an image, and stitches each result into a map. Twin: [`Cover::run`].
+    fn over_windows(&self, g: &Builder, image: &Value, cover: Cover, recording: &Recording) -> Result<Vec<Value>> {
+        let [down, across] = [0, 1].map(|axis| along(g, image, cover, axis));
+        let gather = |x: &Value, places: &Value, axis: i64| g.with("Gather", &[x, places], &[int("axis", axis)]);
+        let cut = gather(&gather(image, &down.pixels, 0), &across.pixels, 2);
+        let windows = g.reshape(&g.transpose(&cut, &[0, 2, 1, 3, 4]), &[-1, recording.input.len() as i64]);
+        let grid = g.concat(&[&down.windows, &across.windows]);
+        let cells = cover.cells().map(|cells| cells as i64);
         let stitch = |output: Value| {
-            let blocks = g.op("Reshape", &[&output, &g.concat(&[&grid, &g.list(&[cells, cells, -1])])]);
-            let whole = g.concat(&[&g.op("Mul", &[&grid, &g.integer(tiling.cells())]), &g.list(&[-1])]);
+            let blocks = g.op("Reshape", &[&output, &g.concat(&[&grid, &g.list(&[cells[0], cells[1], -1])])]);
+            let whole = g.concat(&[&g.op("Mul", &[&grid, &g.list(&cells)]), &g.list(&[-1])]);
             let map = g.op("Reshape", &[&g.transpose(&blocks, &[0, 2, 1, 3, 4]), &whole]);
-            g.op("Slice", &[&map, &g.list(&[0, 0]), &g.op("Div", &[&size, &g.integer(tiling.cell)])])
+            gather(&gather(&map, &down.cells, 0), &across.cells, 1)
         };
         Ok(translate(g, recording, &self.arrays, windows)?.into_iter().map(stitch).collect())
     }
@@ -105,14 +137,14 @@ impl Detector {
         }
         let input = match design.extractor.backbone() {
             Some(backbone) => self
-                .over_windows(g, &image, backbone.tiling(), &backbone.recording(preprocessing.channels, true))?
+                .over_windows(g, &image, backbone.cover(), &backbone.recording(preprocessing.channels, true))?
                 .remove(0),
             None => image.clone(),
         };
         let terms = &description.combination.terms;
         let Graph { recording, of_image, .. } =
             design.record(&Vec::from_iter(terms.iter().map(|term| Output::Signal(&term.signal))), true);
-        let mut signals = self.over_windows(g, &input, design.tiling, &recording)?;
+        let mut signals = self.over_windows(g, &input, design.tiling.cover(), &recording)?;
         for Later { place, takes_cells, signal } in of_image {
             let source = if takes_cells { signals.remove(place) } else { image.clone() };
             let cells = g.op("Div", &[&size_of(g, &input), &g.integer(design.tiling.cell)]);

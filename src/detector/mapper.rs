@@ -6,7 +6,7 @@ use super::{
     graph::{Graph, Later, Output},
 };
 use crate::{
-    data::{Image, Tiling},
+    data::{Cover, Image},
     error::Result,
     gpu::{Gpu, block},
     kernels::Target,
@@ -20,7 +20,7 @@ pub const CELLS_AT_ONCE: usize = 8192;
 /// Gives each image's outputs, as `[rows, columns, values]`.
 pub struct Mapper {
     pub predictor: Predictor,
-    tiling: Tiling,
+    cover: Cover,
     cell_sides: Vec<usize>,
     of_image: Vec<Later>,
 }
@@ -38,7 +38,7 @@ impl Mapper {
         let Graph { recording, cell_sides, of_image } = design.record(outputs, false);
         let single = (alone && design.framing == Framing::Whole).then(|| design.record(outputs, true).recording);
         let predictor = Predictor::of(gpu, target, &recording, single.as_ref(), weights).await?;
-        Ok(Self { predictor, tiling: design.tiling, cell_sides, of_image })
+        Ok(Self { predictor, cover: design.tiling.cover(), cell_sides, of_image })
     }
 
     /// For many images.
@@ -61,15 +61,15 @@ impl Mapper {
         weights: &Weights,
         images: &[Image],
     ) -> Result<Vec<Vec<Array>>> {
-        let cell = backbone.as_ref().map_or(self.tiling, |backbone| backbone.tiling).cell;
+        let cell = backbone.as_ref().map_or(self.cover, |backbone| backbone.cover).cell;
         let mut outputs = match backbone {
             Some(first) => {
                 first
-                    .tiling
-                    .run_both(&mut first.predictor, (self.tiling, &mut self.predictor), &self.cell_sides, images)
+                    .cover
+                    .run_both(&mut first.predictor, (self.cover, &mut self.predictor), &self.cell_sides, images)
                     .await?
             }
-            None => self.tiling.run(&mut self.predictor, &self.cell_sides, images).await?,
+            None => self.cover.run(&mut self.predictor, &self.cell_sides, images).await?,
         };
         for (maps, image) in outputs.iter_mut().zip(images) {
             self.complete(weights, maps, image, image.size().map(|side| side / cell));
@@ -80,9 +80,9 @@ impl Mapper {
     /// The outputs for some images of a collection.
     pub fn run_stored(&mut self, weights: &Weights, from: &Collection, images: &[usize]) -> Result<Vec<Vec<Array>>> {
         let inputs = images.iter().map(|&image| from.store.get(image)).collect::<Result<Vec<_>>>()?;
-        let mut outputs = block(self.tiling.run(&mut self.predictor, &self.cell_sides, &inputs))?;
+        let mut outputs = block(self.cover.run(&mut self.predictor, &self.cell_sides, &inputs))?;
         for (maps, &image) in outputs.iter_mut().zip(images).filter(|_| !self.of_image.is_empty()) {
-            let cells = from.store.size(image).map(|side| side / self.tiling.cell);
+            let cells = from.store.size(image).map(|side| side / self.cover.cell);
             self.complete(weights, maps, &from.pixels.get(image)?, cells);
         }
         Ok(outputs)
@@ -97,7 +97,9 @@ impl Mapper {
         images: &[usize],
         mut take: impl FnMut(usize, Vec<Array>) -> Result<()>,
     ) -> Result<()> {
-        let cells = images.first().map_or(1, |&image| self.tiling.cells_in(from.store.size(image)));
+        let cells = images
+            .first()
+            .map_or(1, |&image| from.store.size(image).iter().product::<usize>() / self.cover.cell.pow(2));
         let mut done = 0;
         for group in images.chunks(CELLS_AT_ONCE.div_ceil(cells.max(1))) {
             let outputs = self.run_stored(weights, from, group)?;

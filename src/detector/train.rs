@@ -7,10 +7,10 @@ use std::{
 
 use super::{
     Collection, Design, Detector, Folders, Framing, Known, Options, Pretrained, Roles, calibrate::calibrate,
-    defaults::GRAIN, extractors::BackboneRunner, kinship::Families, prepare, roles::DEFAULT_RATE, setting,
+    extractors::BackboneRunner, kinship::Families, prepare, roles::DEFAULT_RATE, setting,
 };
 use crate::{
-    data::{ImageId, Mask, Preprocessing, Survey},
+    data::{ImageId, Mask, Preprocessing, Resize, Survey},
     error::{ErrorKind, Result, WithKind, bail, ensure},
     methods::{Method, Session},
     progress::Progress,
@@ -42,12 +42,12 @@ fn masks(
     progress: &dyn Progress,
 ) -> Result<BTreeMap<ImageId, Vec<f32>>> {
     let mut masks = BTreeMap::new();
-    if design.framing == Framing::Whole || images.is_empty() {
+    let (Resize::Scaled { grain, .. }, false) = (design.preprocessing.resize, images.is_empty()) else {
         return Ok(masks);
-    }
+    };
     for &image in images {
         let Some(path) = folders.mask(&paths[image]) else { continue };
-        let cells = design.preprocessing.resize.working_size(survey.images[image].size).map(|side| side / GRAIN);
+        let cells = design.preprocessing.resize.working_size(survey.images[image].size).map(|side| side / grain);
         let covered = Mask::open(&path, survey.images[image].size)?.coverage(cells);
         ensure!(covered.iter().any(|&share| share > 0.0), Data, "the mask {} marks nothing", path.display());
         masks.insert(survey.images[image].id, covered);
@@ -83,13 +83,14 @@ fn design(
     normal: &[usize],
     progress: &dyn Progress,
 ) -> Result<Design> {
-    let mut design = options.design(options.preprocessing(survey, normal));
+    let typical = survey.select(normal).typical_size();
+    let mut design = options.design(options.preprocessing(survey, normal), typical);
     design.check().with_kind(ErrorKind::Usage)?;
     if options.method == Method::Default {
         let paths = Vec::from_iter(normal.iter().map(|&image| paths[image].clone()));
         design.preprocessing = setting::adapted(design.preprocessing, &survey.select(normal), &paths)?;
     }
-    let [height, width] = design.preprocessing.resize.working_size(survey.select(normal).typical_size());
+    let [height, width] = design.preprocessing.resize.working_size(typical);
     let framing = if design.framing == Framing::Whole { "whole" } else { "in patches" };
     progress.note(&format!("working size: {width} x {height}, {framing}"));
     Ok(design)

@@ -48,13 +48,13 @@ fn unless_diverged(result: Result<(Vec<f32>, Array)>) -> Result<Option<Tested>> 
 
 impl<'a> Testbed<'a> {
     pub fn new(session: &Session<'_>, settings: &'a Settings, options: Options, images: ImageStore) -> Result<Self> {
-        let design = options.design(Preprocessing::plain(images.channels, options.resize([SIDE; 2])));
+        let design = options.design(Preprocessing::plain(images.channels, options.resize([SIDE; 2])), [SIDE; 2]);
         let budget = Budget::new(settings.steps.unwrap_or(STEPS));
         let ids: Vec<_> = (0..images.len()).map(|image| Ok(ImageId::of(&images.get(image)?))).collect::<Result<_>>()?;
         let (store, vectors) = match options.pretrained.as_ref().zip(design.extractor.backbone()) {
             None => (images.clone(), None),
             Some((pretrained, backbone)) => {
-                let enlarge = |image: Image| image.converted([backbone.tiling().window; 2], image.channels, u16::MAX);
+                let enlarge = |image: Image| image.converted(backbone.cover().window(), image.channels, u16::MAX);
                 let maps =
                     BackboneRunner::store(session, backbone, &pretrained.weights_of(backbone), &images, enlarge)?;
                 let windows = (&Spot::everything(&maps)[..], design.tiling.window);

@@ -1,5 +1,6 @@
 //! From shapes to kernels: variants, tilings and grids, chosen for a [`Target`].
 
+mod attention;
 pub(crate) mod gemm;
 mod kernel;
 pub(crate) mod reduce;

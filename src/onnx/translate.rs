@@ -11,6 +11,7 @@ use crate::{
     error::{Error, Result, error},
     nn::{Recording, Weights},
     reference::{
+        attention::Attention,
         batch_norm,
         conv::Conv,
         gg, indices,
@@ -18,9 +19,9 @@ use crate::{
         rearrange,
     },
     tape::{
-        Window,
+        Tensor, Window,
         graph::Node,
-        op::{GgOp, Op, Rearrange},
+        op::{GgOp, Op, Rearrange, RowOp},
     },
 };
 
@@ -28,11 +29,19 @@ use crate::{
 pub fn translate(g: &Builder, recording: &Recording, weights: &Weights, windows: Value) -> Result<Vec<Value>> {
     recording.check(weights)?;
     let Recording { network, input, outputs } = recording;
-    let mut translation = Translation { g, variables: HashMap::new(), values: HashMap::from([(input.id, windows)]) };
+    let mut translation = Translation {
+        g,
+        variables: HashMap::new(),
+        tiled: HashMap::new(),
+        values: HashMap::from([(input.id, windows)]),
+    };
     for variable in network.variables_of(outputs) {
         translation.variables.insert(variable.tensor.id, variable.find(weights)?);
     }
     for node in network.graph.needed(outputs) {
+        if node.op == Rearrange::Tile.into() && translation.variables.contains_key(&node.inputs[0].id) {
+            translation.tiled.insert(node.outputs[0].id, node.inputs[0]);
+        }
         let result = Operation { translation: &translation, g, node }.translate()?;
         translation.values.insert(node.outputs[0].id, g.reshape(&result, &[-1, node.outputs[0].len() as i64]));
     }
@@ -43,6 +52,8 @@ pub fn translate(g: &Builder, recording: &Recording, weights: &Weights, windows:
 struct Translation<'a> {
     g: &'a Builder,
     variables: HashMap<usize, &'a [f32]>,
+    /// The variable that a tensor is tiled with.
+    tiled: HashMap<usize, Tensor>,
     values: HashMap<usize, Value>,
 }
 
@@ -109,6 +120,9 @@ impl Operation<'_> {
                 g.with("AveragePool", &[x], &[sliding(window), vec![int("count_include_pad", 1)]].concat())
             }),
             Op::RunningNorm => self.running_norm()?,
+            Op::Row(RowOp::Standardise { epsilon }) => self.standardise(epsilon),
+            Op::Row(RowOp::Softmax) => g.op("Softmax", &[&self.rows(0, self.node.inputs[0].channels())]),
+            Op::Attention(attention) => self.attention(attention),
             Op::CrossEntropy => self.cross_entropy(),
             Op::Gg(GgOp::LogDensity) => {
                 let channels = self.node.inputs[0].channels();
@@ -126,6 +140,7 @@ impl Operation<'_> {
             | Op::MeanPoolBackward(_)
             | Op::BatchNorm
             | Op::BatchNormBackward
+            | Op::Row(RowOp::StandardiseBackward | RowOp::SoftmaxBackward)
             | Op::Gg(_)
             | Op::OneClassLoss(_)
             | Op::Feed(_)
@@ -134,18 +149,31 @@ impl Operation<'_> {
         })
     }
 
+    /// A tiled variable is broadcast. A runtime would work its tiles out in advance, and keep them all.
+    fn binary(&self, op: &str) -> Value {
+        match self.translation.tiled.get(&self.node.inputs[1].id) {
+            Some(tile) => self.g.op(op, &[&self.rows(0, tile.len()), &self.translation.value(tile.id)]),
+            None => self.g.op(op, &[&self.input(0), &self.input(1)]),
+        }
+    }
+
     fn pointwise(&self, op: Pointwise) -> Result<Value> {
         let (g, x) = (self.g, self.input(0));
         Ok(match op {
             Pointwise::Copy => x,
-            Pointwise::Add => g.op("Add", &[&x, &self.input(1)]),
-            Pointwise::Subtract => g.op("Sub", &[&x, &self.input(1)]),
-            Pointwise::Multiply => g.op("Mul", &[&x, &self.input(1)]),
+            Pointwise::Add => self.binary("Add"),
+            Pointwise::Subtract => self.binary("Sub"),
+            Pointwise::Multiply => self.binary("Mul"),
             Pointwise::Square => g.op("Mul", &[&x, &x]),
             Pointwise::Affine { gain, shift } => g.by("Add", &g.by("Mul", &x, gain), shift),
             Pointwise::Power { exponent } => g.by("Pow", &g.by("Max", &x, LEAST_BASE), exponent),
             Pointwise::LeakyRelu { slope } => g.with("LeakyRelu", &[&x], &[float("alpha", slope as f32)]),
+            Pointwise::Gelu => {
+                let erf = g.op("Erf", &[&g.by("Div", &x, std::f64::consts::SQRT_2)]);
+                g.by("Mul", &g.op("Mul", &[&x, &g.by("Add", &erf, 1.0)]), 0.5)
+            }
             Pointwise::ApplySlope
+            | Pointwise::GeluBackward
             | Pointwise::PowerBackward { .. }
             | Pointwise::LeakyReluBackward { .. }
             | Pointwise::Lgamma
@@ -208,6 +236,22 @@ impl Operation<'_> {
         let [mean, variance] = halves(self.variable(2)?);
         let epsilon = [float("epsilon", batch_norm::EPSILON as f32)];
         Ok(self.g.with("BatchNormalization", &[&self.rows(0, channels), &gain, &shift, &mean, &variance], &epsilon))
+    }
+
+    fn standardise(&self, epsilon: f64) -> Value {
+        let (g, len) = (self.g, self.node.inputs[0].channels());
+        let [gain, shift] = [1.0_f32, 0.0].map(|value| g.constant(FLOAT, &[len], &vec![value; len]));
+        g.with("LayerNormalization", &[&self.rows(0, len), &gain, &shift], &[float("epsilon", epsilon as f32)])
+    }
+
+    fn attention(&self, attention: Attention) -> Value {
+        let (g, Attention { heads, queries, keys, width, .. }) = (self.g, attention);
+        let by_head = |port: usize, tokens: usize, order: &[i64]| {
+            g.transpose(&g.reshape(&self.input(port), &[-1, tokens as i64, heads as i64, width as i64]), order)
+        };
+        let q = g.by("Mul", &by_head(0, queries, &[0, 2, 1, 3]), attention.scale());
+        let shares = g.op("Softmax", &[&g.op("MatMul", &[&q, &by_head(1, keys, &[0, 2, 3, 1])])]);
+        g.transpose(&g.op("MatMul", &[&shares, &by_head(2, keys, &[0, 2, 1, 3])]), &[0, 2, 1, 3])
     }
 
     fn cross_entropy(&self) -> Value {

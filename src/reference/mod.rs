@@ -3,6 +3,7 @@
 //! Tensors are flat and row-major. Images are `[batch, height, width, channels]`.
 
 pub mod adam;
+pub mod attention;
 pub mod batch_norm;
 pub mod conv;
 pub mod feed;
@@ -16,6 +17,7 @@ pub mod product;
 pub mod random;
 pub mod rearrange;
 pub mod reduce;
+pub mod rows;
 pub mod special;
 pub mod winograd;
 

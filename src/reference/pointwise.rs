@@ -35,6 +35,9 @@ pub enum Pointwise {
     LeakyReluBackward {
         slope: f64,
     },
+    Gelu,
+    /// Of dy and x.
+    GeluBackward,
     Lgamma,
     Digamma,
     /// Of a shape and log Y.
@@ -56,6 +59,8 @@ impl Pointwise {
             Self::PowerBackward { .. } => 0.0,
             Self::LeakyRelu { slope } => x[0] * if x[0] > 0.0 { 1.0 } else { slope },
             Self::LeakyReluBackward { slope } => x[0] * if x[1] > 0.0 { 1.0 } else { slope },
+            Self::Gelu => x[0] * special::normal_cdf(x[0]),
+            Self::GeluBackward => x[0] * (special::normal_cdf(x[1]) + x[1] * special::normal_density(x[1])),
             Self::Lgamma => special::lgamma(x[0]),
             Self::Digamma => special::digamma(x[0]),
             Self::GammaLogGradient => gamma::log_gradient(x[0], x[1]),

@@ -7,6 +7,16 @@ pub fn sigmoid(x: f64) -> f64 {
     1.0 / (1.0 + (-x).exp())
 }
 
+/// Φ(x), the standard normal's distribution function.
+pub fn normal_cdf(x: f64) -> f64 {
+    0.5 * libm::erfc(-x / std::f64::consts::SQRT_2)
+}
+
+/// The derivative of Φ(x).
+pub fn normal_density(x: f64) -> f64 {
+    (-0.5 * x * x).exp() / std::f64::consts::TAU.sqrt()
+}
+
 /// ψ(x), the derivative of ln Γ(x), for x > 0.
 pub fn digamma(x: f64) -> f64 {
     if x < 20.0 {

@@ -11,6 +11,8 @@ macro_rules! library {
 }
 
 const LIBRARY: &[(&str, &str)] = &library![
+    "attention/resident",
+    "attention/tiles",
     "common/adam",
     "common/columns",
     "common/feed",
@@ -20,6 +22,7 @@ const LIBRARY: &[(&str, &str)] = &library![
     "common/pool",
     "common/random",
     "common/reduce",
+    "common/rows",
     "common/special",
     "common/tally",
     "gemm/block",

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::{
     Tape, Tensor,
     graph::Node,
-    op::{GgOp, Op, Rearrange},
+    op::{GgOp, Op, Rearrange, RowOp},
 };
 use crate::{
     error::{Result, ensure, error},
@@ -156,6 +156,11 @@ impl Tape {
                 self.push(Op::BatchNormBackward, &[dy, x, statistics, affine], [x.shape, affine.shape]).into()
             }
             Op::RunningNorm => self.running_norm_rule(x, inputs[1], inputs[2], dy),
+            Op::Row(RowOp::Standardise { .. }) => {
+                vec![self.compute(RowOp::StandardiseBackward, &[dy, outputs[0], outputs[1]], x.shape)]
+            }
+            Op::Row(RowOp::Softmax) => vec![self.compute(RowOp::SoftmaxBackward, &[dy, outputs[0]], x.shape)],
+            Op::Attention(attention) => self.attention_backward(attention, [x, inputs[1], inputs[2]], dy).into(),
             Op::OneClassLoss(_) | Op::CrossEntropy => {
                 let slopes = outputs[1];
                 let spread = self.spread(dy, slopes.shape);
@@ -167,6 +172,7 @@ impl Tape {
             | Op::MaxPoolBackward(_)
             | Op::MeanPoolBackward(_)
             | Op::BatchNormBackward
+            | Op::Row(RowOp::StandardiseBackward | RowOp::SoftmaxBackward)
             | Op::Feed(_)
             | Op::Adam(_)
             | Op::MeanShift(_)
@@ -189,6 +195,7 @@ impl Tape {
             }
             Pointwise::Power { exponent } => vec![self.elementwise(Pointwise::PowerBackward { exponent }, &[dy, x])],
             Pointwise::LeakyRelu { slope } => vec![self.elementwise(Pointwise::LeakyReluBackward { slope }, &[dy, y])],
+            Pointwise::Gelu => vec![self.elementwise(Pointwise::GeluBackward, &[dy, x])],
             Pointwise::Lgamma => {
                 let slope = self.digamma(x);
                 vec![self.multiply(dy, slope)]
@@ -196,6 +203,7 @@ impl Tape {
             Pointwise::ApplySlope
             | Pointwise::PowerBackward { .. }
             | Pointwise::LeakyReluBackward { .. }
+            | Pointwise::GeluBackward
             | Pointwise::Digamma
             | Pointwise::GammaLogGradient => Vec::new(),
         }

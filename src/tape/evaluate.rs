@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::{
     Tape, Tensor,
     graph::{Element, Node},
-    op::{AdamOp, FeedOp, GgOp, MeanShiftOp, Op, Rearrange, Rewritten},
+    op::{AdamOp, FeedOp, GgOp, MeanShiftOp, Op, Rearrange, Rewritten, RowOp},
 };
 use crate::{
     error::{Result, ensure},
@@ -20,6 +20,7 @@ use crate::{
         product::Gemm,
         random, rearrange,
         reduce::sum_columns,
+        rows,
     },
 };
 
@@ -82,6 +83,13 @@ fn reference(node: &Node<Op>, inputs: &[&[f64]]) -> Vec<Vec<f64>> {
             return vec![batch_norm::backward(dy, x, statistics, &d_affine, affine), d_affine];
         }
         Op::RunningNorm => batch_norm::with_statistics(x, inputs[1], inputs[2]),
+        Op::Row(RowOp::Standardise { epsilon }) => {
+            return rows::standardise(x, node.inputs[0].channels(), *epsilon).into();
+        }
+        Op::Row(RowOp::StandardiseBackward) => rows::standardise_backward(x, inputs[1], inputs[2]),
+        Op::Row(RowOp::Softmax) => rows::softmax(x, node.inputs[0].channels()),
+        Op::Row(RowOp::SoftmaxBackward) => rows::softmax_backward(x, inputs[1], node.inputs[0].channels()),
+        Op::Attention(attention) => attention.forward(x, inputs[1], inputs[2]),
         Op::Gg(op) => return generalized_gaussian(*op, node, inputs),
         Op::OneClassLoss(penalty) => return loss::one_class(x, x, inputs[1], inputs[2], *penalty).into(),
         Op::CrossEntropy => return loss::cross_entropy(x, inputs[1]).into(),

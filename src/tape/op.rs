@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::{Custom, graph::Updates};
 use crate::reference::{
+    attention::Attention,
     conv::Conv,
     feed::{CellLabels, Crop},
     loss::OutlierPenalty,
@@ -48,6 +49,9 @@ pub enum Op {
     BatchNormBackward,
     /// (x, affine, running) → y
     RunningNorm,
+    Row(RowOp),
+    /// (q, k, v) → y
+    Attention(Attention),
     Gg(GgOp),
     /// (costs, labels, weights) → (loss, slopes)
     OneClassLoss(OutlierPenalty),
@@ -79,6 +83,20 @@ pub enum Rearrange {
     QuarterTurns,
     /// () → the turn of each image
     TurnLabels,
+}
+
+/// Functions of all of the last dimension.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum RowOp {
+    /// x → (y, each row's gain)
+    Standardise {
+        epsilon: f64,
+    },
+    /// (dy, y, gains) → dx
+    StandardiseBackward,
+    Softmax,
+    /// (dy, y) → dx
+    SoftmaxBackward,
 }
 
 /// The generalized Gaussian, and the Gamma draws behind its samples.
@@ -186,6 +204,7 @@ macro_rules! families {
 families!(
     Pointwise(Pointwise),
     Rearrange(Rearrange),
+    Row(RowOp),
     Gg(GgOp),
     Feed(FeedOp),
     Adam(AdamOp),

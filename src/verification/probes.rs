@@ -44,6 +44,13 @@ fn products(case: &mut Case) -> Vec<Tensor> {
     vec![least_of_dense(case, rows, points, bias), case.network.dense(long, columns)]
 }
 
+fn transformer(case: &mut Case) -> Vec<Tensor> {
+    let x = case.constant([1, 70, 8], Case::fraction);
+    let normal = case.network.standardise(x, 0.1);
+    let mixed = case.network.attention(normal, x, normal, 2);
+    vec![case.network.gelu(mixed)]
+}
+
 pub(crate) fn adam(case: &mut Case) -> Vec<Tensor> {
     let lens = [case.size(1..=9), case.size(100..=40_000)];
     let parameters = lens.map(|len| case.constant([1, len], |rng, _| rng.random_range(-1.0..1.0)));
@@ -89,7 +96,7 @@ pub(super) fn all(target: &Target, thorough: bool) -> Vec<(Target, Record)> {
     // Scoring is in f32, whatever training is in.
     let single = Target { precision: Precision::F32, ..direct.clone() };
     let block: Record = if thorough { |case| encoder_block(case, 5) } else { |case| encoder_block(case, 3) };
-    let mut probes = Vec::from([block, draws, products, adam].map(|probe| (single.clone(), probe)));
+    let mut probes = Vec::from([block, draws, products, transformer, adam].map(|probe| (single.clone(), probe)));
     probes.push((Target { winograd: forced(target.winograd), ..single.clone() }, block));
     if target.precision == Precision::F16 {
         probes.push((direct, block));

@@ -5,7 +5,10 @@ use serde_json::json;
 
 use super::{clusters::blobs, oracles::confirm};
 use crate::{
-    detector::{Framing, Pretrained, extractors::Resnet18},
+    detector::{
+        Framing, Pretrained,
+        extractors::{Backbone, Dinov2, Resnet18},
+    },
     gpu::Gpu,
     kernels::Target,
     methods::ssad,
@@ -29,6 +32,25 @@ fn oracle_resnet_agrees_with_timm() {
         "resnet",
         &json!({ "shape": x.shape.dims(), "pixels": pixels, "layers": Vec::from_iter(features.iter().map(|layer| &layer.values)) }),
     );
+}
+
+#[test]
+#[ignore = "needs Python, and downloads DINOv2"]
+fn oracle_dinov2_agrees_with_timm_at_any_shape() {
+    let (gpu, mut rng) = (Gpu::new().unwrap(), rng(0, "pixels"));
+    let published = Pretrained::from_hub("dinov2", &Silent).unwrap();
+    let cases =
+        [(Dinov2::whole(42), vec![12]), (Dinov2::in_patches([42, 574], 14), vec![4, 6, 8])].map(|(dinov2, blocks)| {
+            let ([height, width], mut network) = (dinov2.cover().window(), Network::new(Mode::Inference));
+            let x = network.input([2, height, width, 3]);
+            let tokens = dinov2.tokens(&mut network, x);
+            let pixels: Vec<f32> = (0..x.len()).map(|_| rng.random()).collect();
+            let mut predictor =
+                Predictor::new(&gpu, &Target::of(&gpu), &network, x, &tokens, &published.weights_of(&dinov2)).unwrap();
+            let tokens = Vec::from_iter(predictor.run(&pixels).unwrap().into_iter().map(|tokens| tokens.values));
+            json!({ "shape": x.shape.dims(), "pixels": pixels, "blocks": blocks, "tokens": tokens })
+        });
+    confirm("dinov2", &json!(cases));
 }
 
 #[test]

@@ -41,7 +41,7 @@ fn saved_models_give_the_results_that_they_gave() {
 
 /// ResNet-18 as it was published.
 pub fn resnet_file() -> PathBuf {
-    Pretrained::download("resnet18", &Silent).unwrap()
+    Pretrained::download("resnet18", &Silent).unwrap().remove(0)
 }
 
 fn metadata(bytes: &[u8]) -> Option<HashMap<String, String>> {

@@ -64,6 +64,19 @@ fn oracle_other_runtimes_agree_with_every_kind_of_detector() {
 }
 
 #[test]
+#[ignore = "needs Python, and downloads DINOv2 and ResNet-18"]
+fn oracle_dinov2_trains_and_exports() {
+    let here = with_odd_sizes();
+    for (network, mode) in [("dinov2", "whole --size 42"), ("dinov2+resnet18", "patches")] {
+        here.ok(&format!("train --normal good --abnormal bad --mode {mode} --steps 20 {TINY} --out m")
+            .replace("none", network));
+        let auc = here.ok("eval m --normal new/good --abnormal new/bad --json").json()["auc"].as_f64();
+        assert!(auc > Some(0.95), "{network}: {auc:?}");
+        export_agrees(&here, "m", "new");
+    }
+}
+
+#[test]
 #[ignore = "needs Python, and downloads ResNet-18"]
 fn oracle_resnet_trains_and_exports() {
     let here = with_odd_sizes();

@@ -2,9 +2,9 @@
 
 use rand::seq::index::sample;
 
-use super::{Extract, FeatureMaps, MOST_DIMENSIONS, Outline, Source, whiten};
+use super::{Extract, FeatureMaps, Outline, Share, Source, whiten};
 use crate::{
-    data::{Image, ImageStore, Tiling},
+    data::{Cover, Image, ImageStore, Tiling},
     detector::{
         Design, Framing, Options,
         graph::Output,
@@ -36,10 +36,18 @@ pub trait Backbone {
     fn title(&self) -> &'static str;
 
     /// How it covers a working image.
-    fn tiling(&self) -> Tiling;
+    fn cover(&self) -> Cover;
 
     /// Of its features.
     fn channels(&self) -> usize;
+
+    /// How those are whitened.
+    fn shares(&self) -> Vec<Share> {
+        vec![Share::all(self.channels())]
+    }
+
+    /// Fits the published weights to its settings.
+    fn adapt(&self, _weights: &mut Weights) {}
 
     /// Fails if its settings, which may come from a damaged file, could not be recorded.
     fn check(&self) -> Result<()>;
@@ -51,10 +59,10 @@ pub trait Backbone {
 impl dyn Backbone + '_ {
     /// Its network, for images with this many channels. A part of a batch has one window if it is `single`.
     pub fn recording(&self, channels: usize, single: bool) -> Recording {
-        let window = self.tiling().window;
-        let parts = (512 / window).max(1);
+        let [height, width] = self.cover().window();
+        let parts = (512 / height.max(width)).max(1);
         let mut network = Network::in_parts(parts);
-        let input = network.input([if single { 1 } else { parts }, window, window, channels]);
+        let input = network.input([if single { 1 } else { parts }, height, width, channels]);
         let outputs = vec![self.features(&mut network, input)];
         Recording { network, input, outputs }
     }
@@ -63,7 +71,7 @@ impl dyn Backbone + '_ {
 /// A backbone on a device.
 pub struct BackboneRunner {
     pub predictor: Predictor,
-    pub tiling: Tiling,
+    pub cover: Cover,
 }
 
 impl BackboneRunner {
@@ -78,7 +86,7 @@ impl BackboneRunner {
         let [batch, single] = [false, true].map(|single| backbone.recording(channels, single));
         Ok(Self {
             predictor: Predictor::of(gpu, target, &batch, Some(&single), weights).await?,
-            tiling: backbone.tiling(),
+            cover: backbone.cover(),
         })
     }
 
@@ -90,13 +98,13 @@ impl BackboneRunner {
         images: &ImageStore,
         prepare: impl Fn(Image) -> Image,
     ) -> Result<ImageStore> {
-        let Self { mut predictor, tiling } =
+        let Self { mut predictor, cover } =
             block(Self::new(session.gpu, &session.scoring_target()?, backbone, images.channels, weights))?;
         let mut store = ImageStore::new(backbone.channels(), Depth::F32);
         session.progress.begin("pretrained features", images.len());
         for group in Vec::from_iter(0..images.len()).chunks(predictor.batch()) {
             let group = group.iter().map(|&image| images.get(image).map(&prepare)).collect::<Result<Vec<_>>>()?;
-            for map in block(tiling.run(&mut predictor, &[tiling.cell], &group))?.into_iter().flatten() {
+            for map in block(cover.run(&mut predictor, &[cover.cell], &group))?.into_iter().flatten() {
                 store.push(&Image::from_array(&map))?;
             }
             session.progress.advance(store.len())?;
@@ -105,15 +113,19 @@ impl BackboneRunner {
     }
 }
 
-/// One vector for each whole image: the direction of its mean features, with components of size about 1.
-pub fn summarise(network: &mut Network, features: Tensor) -> Tensor {
-    let [_, side, _, channels] = features.image();
-    let mean = network.mean_pool(features, Window::tiling(side)).flatten();
-    let squares = network.squared_norms(mean);
-    let mean_squares = network.affine(squares, 1.0 / channels as f64, 0.0);
+/// The direction of each vector of the last dimension, with components of size about 1.
+pub(super) fn unit_rows(network: &mut Network, x: Tensor) -> Tensor {
+    let squares = network.squared_norms(x.as_rows());
+    let mean_squares = network.affine(squares, 1.0 / x.channels() as f64, 0.0);
     let gains = network.power(mean_squares, -0.5);
-    let gains = network.spread(gains, mean.shape);
-    network.multiply(mean, gains)
+    let gains = network.spread(gains, x.shape);
+    network.multiply(x, gains)
+}
+
+/// One vector for each whole image: the direction of its mean features.
+pub fn summarise(network: &mut Network, features: Tensor) -> Tensor {
+    let mean = network.mean_pool(features, Window::tiling(features.image()[1])).flatten();
+    unit_rows(network, mean)
 }
 
 /// Adds the summaries of images to `vectors`: those at `defects` if there are any, or else a sample. Returns their spots.
@@ -154,9 +166,9 @@ impl<T: Backbone> Extract for T {
     }
 
     fn outline(&self, options: &Options, framing: Framing, _: usize, _: usize) -> Outline {
-        let dimensions = MOST_DIMENSIONS.min(self.channels());
+        let dimensions = self.shares().iter().map(|share| share.dimensions).sum();
         let (window, channels, latent) = match framing {
-            Framing::Whole => (self.tiling().cells(), self.channels(), 64),
+            Framing::Whole => (self.cover().cells()[0], self.channels(), 64),
             Framing::Patches => (1, dimensions, 32),
         };
         let architecture = Architecture {
@@ -174,7 +186,7 @@ impl<T: Backbone> Extract for T {
 
     fn learn(&self, learning: &mut Learning<'_, '_>) -> Result<()> {
         let (known, design) = (learning.known, learning.design());
-        learning.fit_projection(RIDGE)?;
+        learning.fit_projection(RIDGE, &self.shares())?;
         let defects = if design.framing == Framing::Patches { learning.defects()? } else { Vec::new() };
         let mut vectors = ImageStore::new(design.model.architecture.channels, Depth::F32);
         learning.learner.inliers = collect(learning, &known.training, &[], &mut vectors)?;
@@ -184,9 +196,8 @@ impl<T: Backbone> Extract for T {
     }
 
     fn check(&self, design: &Design) -> Result<()> {
-        self.tiling().check()?;
         Backbone::check(self)?;
-        let window = if design.framing == Framing::Whole { self.tiling().cells() } else { 1 };
+        let window = if design.framing == Framing::Whole { self.cover().cells()[0] } else { 1 };
         let fits = design.tiling == Tiling { window, stride: window, cell: 1 } && design.model.architecture.side == 1;
         ensure!(fits, Model, "its networks do not fit its backbone");
         Ok(())

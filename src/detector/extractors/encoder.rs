@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Extract, FeatureMaps, MOST_DIMENSIONS, Outline, whiten};
+use super::{Extract, FeatureMaps, Outline, Share, whiten};
 use crate::{
     data::Tiling,
     detector::{
@@ -48,6 +48,10 @@ fn synthetic_defects<'a>(design: &'a Design, signals: &'a [Signal], budget: &Bud
     Lesson { name: "patches", label: "synthetic defects", batch: budget.batch, rows, loss: Box::new(loss) }
 }
 
+fn fit_projection(learning: &mut Learning<'_, '_>) -> Result<()> {
+    learning.fit_projection(RIDGE, &[Share::all(4 * learning.design().model.architecture.width)])
+}
+
 fn learn_whole_images(learning: &mut Learning<'_, '_>) -> Result<()> {
     let known = learning.known;
     let middles = |images: &Vec<usize>| Spot::middles(&known.images.store, images);
@@ -76,7 +80,7 @@ fn learn_patches(learning: &mut Learning<'_, '_>) -> Result<()> {
     }
     learning.train(&Phase { steps: budget.steps.div_ceil(2), ..phase })?;
     if !known.unmasked().is_empty() {
-        learning.fit_projection(RIDGE)?;
+        fit_projection(learning)?;
     }
     learning.learner.outliers = learning.defects()?;
     let outliers = phase.rows.synthetic / 4;
@@ -97,7 +101,7 @@ impl Extract for Encoder {
             model.decodes_half = options.draws == 1;
             model.image_weight = 0.1 / channels as f64;
         }
-        Outline { tiling, model, dimensions: MOST_DIMENSIONS.min(4 * width) }
+        Outline { tiling, model, dimensions: Share::all(4 * width).dimensions }
     }
 
     fn lesson<'a>(&self, design: &'a Design, signals: &'a [Signal], budget: &Budget) -> Lesson<'a> {
@@ -113,7 +117,7 @@ impl Extract for Encoder {
             Framing::Patches => learn_patches(learning)?,
         }
         // The paper's score reads no cells.
-        if learning.design().method == Method::SsGvae { Ok(()) } else { learning.fit_projection(RIDGE) }
+        if learning.design().method == Method::SsGvae { Ok(()) } else { fit_projection(learning) }
     }
 
     fn check(&self, design: &Design) -> Result<()> {

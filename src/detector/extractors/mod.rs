@@ -1,14 +1,17 @@
 //! What turns windows into the feature maps that signals read. A new one is a file here, and a name in the list.
 
 mod backbone;
+mod dinov2;
 mod encoder;
+mod pair;
 mod pretrained;
 mod resnet18;
 
 pub use backbone::{Backbone, BackboneRunner, summarise};
+pub use dinov2::Dinov2;
 pub use encoder::Encoder;
 pub use pretrained::Pretrained;
-use pretrained::Source;
+use pretrained::{Release, Source};
 pub use resnet18::Resnet18;
 
 use super::{
@@ -27,7 +30,7 @@ use crate::{
 
 parts! {
     /// An extractor, with the settings that a model file keeps for it.
-    Extractor: Extract, tag "name", [encoder::Encoder, resnet18::Resnet18]
+    Extractor: Extract, tag "name", [encoder::Encoder, resnet18::Resnet18, dinov2::Dinov2, pair::Pair]
 }
 
 /// The pretrained networks that are on the list.
@@ -53,6 +56,23 @@ pub struct FeatureMaps {
     pub cells: Tensor,
     /// One row for each window.
     pub summary: Tensor,
+}
+
+/// A run of a cell's features that is whitened by itself.
+#[derive(Clone, Copy)]
+pub struct Share {
+    pub channels: usize,
+    /// The principal axes that it keeps.
+    pub dimensions: usize,
+    /// Its spread after whitening, over that of the first.
+    pub weight: f32,
+}
+
+impl Share {
+    /// All of so many features.
+    pub fn all(channels: usize) -> Self {
+        Self { channels, dimensions: MOST_DIMENSIONS.min(channels), weight: 1.0 }
+    }
 }
 
 /// An extractor's part of a new design.

@@ -17,26 +17,39 @@ use crate::{
     progress::Progress,
 };
 
+/// ImageNet's red, green and blue.
+pub const MEAN: [f32; 3] = [0.485, 0.456, 0.406];
+pub const DEVIATION: [f32; 3] = [0.229, 0.224, 0.225];
+
+/// A network's `model.safetensors` on the Hugging Face hub.
+pub struct Release {
+    pub repository: &'static str,
+    pub revision: &'static str,
+    pub sha256: &'static str,
+    pub megabytes: usize,
+    /// From the arrays of such a file to our variables.
+    pub convert: fn(&Published<'_>) -> Result<Weights>,
+}
+
 /// What is known of a backbone before any detector has it.
 pub struct Source {
     /// What `--features` calls it.
     pub name: &'static str,
-    /// On the Hugging Face hub.
-    pub repository: &'static str,
-    pub revision: &'static str,
-    /// Of its `model.safetensors`.
-    pub sha256: &'static str,
-    pub megabytes: usize,
+    pub releases: &'static [Release],
     /// The side that a whole image is brought to.
     pub whole_side: usize,
-    /// The side that an image in patches is brought to.
-    pub patch_side: usize,
     /// A whole image's side is a multiple of this.
     pub multiple: usize,
-    /// From the arrays of such a file to our variables.
-    pub convert: fn(&Published<'_>) -> Result<Weights>,
-    /// With today's settings, for working images whose long side is typically this.
-    pub extractor: fn(Framing, usize) -> Extractor,
+    /// The side that an image in patches is brought to.
+    pub patch_side: usize,
+    /// The side of its cells there.
+    pub grain: usize,
+    /// The most that a small image is enlarged for that.
+    pub most_enlarging: f64,
+    /// Whether images of nearly the typical shape are stretched to it, which spares them a second window.
+    pub stretches: bool,
+    /// With today's settings, for working images of this typical height and width.
+    pub extractor: fn(Framing, [usize; 2]) -> Extractor,
 }
 
 /// A file of weights as its makers published it.
@@ -80,28 +93,9 @@ fn hub_cache() -> Result<PathBuf> {
     cache.ok_or_else(|| error!(Download, "there is no cache folder; set HF_HOME to one"))
 }
 
-impl Pretrained {
-    /// The names that [`Self::from_hub`] knows.
-    pub fn names() -> impl Iterator<Item = &'static str> {
-        sources().map(|source| source.name)
-    }
-
-    /// Stands for a network where only its shape counts.
-    pub(crate) fn without_weights(name: &str) -> Result<Self> {
-        let source = sources().find(|source| source.name == name);
-        let unknown =
-            || error!(Usage, "there is no network `{name}`, only {}", Vec::from_iter(Self::names()).join(", "));
-        Ok(Self { source: source.ok_or_else(unknown)?, weights: Arc::default() })
-    }
-
-    /// The network of this name, such as `resnet18`, from [`Self::download`].
-    pub fn from_hub(name: &str, progress: &dyn Progress) -> Result<Self> {
-        Self::from_file(&Self::download(name, progress)?)
-    }
-
-    /// A network's file in the Hugging Face hub's cache, which it is downloaded to if it is not there.
-    pub fn download(name: &str, progress: &dyn Progress) -> Result<PathBuf> {
-        let Source { repository, revision, sha256, megabytes, .. } = Self::without_weights(name)?.source;
+impl Release {
+    fn download(&self, progress: &dyn Progress) -> Result<PathBuf> {
+        let Self { repository, revision, sha256, megabytes, .. } = self;
         let folder = hub_cache()?.join(format!("models--{}", repository.replace('/', "--")));
         let path = folder.join("snapshots").join(revision).join("model.safetensors");
         let hub = setting("HF_ENDPOINT").unwrap_or_else(|| String::from("https://huggingface.co"));
@@ -126,6 +120,35 @@ impl Pretrained {
         get().with_context(|| format!("cannot get {repository}. Give its model.safetensors as `--features FILE`, or train from scratch with `--features none`"))?;
         Ok(path)
     }
+}
+
+impl Pretrained {
+    /// The names that [`Self::from_hub`] knows.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        sources().map(|source| source.name)
+    }
+
+    /// Stands for a network where only its shape counts.
+    pub(crate) fn without_weights(name: &str) -> Result<Self> {
+        let source = sources().find(|source| source.name == name);
+        let unknown =
+            || error!(Usage, "there is no network `{name}`, only {}", Vec::from_iter(Self::names()).join(", "));
+        Ok(Self { source: source.ok_or_else(unknown)?, weights: Arc::default() })
+    }
+
+    /// The network of this name, such as `resnet18`, from [`Self::download`].
+    pub fn from_hub(name: &str, progress: &dyn Progress) -> Result<Self> {
+        let mut weights = Weights::new();
+        for path in Self::download(name, progress)? {
+            weights.extend(Arc::unwrap_or_clone(Self::from_file(&path)?.weights));
+        }
+        Ok(Self { weights: Arc::new(weights), ..Self::without_weights(name)? })
+    }
+
+    /// A network's files in the Hugging Face hub's cache, which they are downloaded to if they are not there.
+    pub fn download(name: &str, progress: &dyn Progress) -> Result<Vec<PathBuf>> {
+        Self::without_weights(name)?.source.releases.iter().map(|release| release.download(progress)).collect()
+    }
 
     /// From a safetensors file of any of those networks, with timm's or torchvision's names.
     pub fn from_file(path: &Path) -> Result<Self> {
@@ -134,7 +157,8 @@ impl Pretrained {
             let file = Published(SafeTensors::deserialize(&bytes).with_kind(ErrorKind::Model)?);
             let mut objections = Vec::new();
             for source in sources() {
-                match (source.convert)(&file) {
+                let [release] = source.releases else { continue };
+                match (release.convert)(&file) {
                     Ok(weights) => return Ok(Self { source, weights: Arc::new(weights) }),
                     Err(error) => objections.push(format!("it is not {}: {error}", source.name)),
                 }
@@ -153,9 +177,11 @@ impl Pretrained {
     pub(crate) fn weights_of(&self, backbone: &dyn Backbone) -> Weights {
         let recording = backbone.recording(3, true);
         let variables = recording.network.variables_of(&recording.outputs);
-        variables
+        let mut weights = variables
             .into_iter()
             .filter_map(|variable| self.weights.get(&variable.name).cloned().map(|array| (variable.name, array)))
-            .collect()
+            .collect();
+        backbone.adapt(&mut weights);
+        weights
     }
 }

@@ -2,9 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Backbone, Source, pretrained::Published};
+use super::{
+    Backbone, Release, Source,
+    pretrained::{DEVIATION, MEAN, Published},
+};
 use crate::{
-    data::Tiling,
+    data::{Cover, Tiling},
     detector::Framing,
     error::{Result, ensure},
     nn::{Array, Filter, Init, Mode, Network, Variable, Weights},
@@ -13,9 +16,6 @@ use crate::{
 };
 
 const PREFIX: &str = "resnet.";
-/// ImageNet's red, green and blue.
-const MEAN: [f32; 3] = [0.485, 0.456, 0.406];
-const DEVIATION: [f32; 3] = [0.229, 0.224, 0.225];
 /// A window's margin, so that the cells at its edge see real neighbours.
 const MARGIN: usize = 32;
 const LONGEST_STRIDE: usize = 512;
@@ -81,17 +81,24 @@ fn convert(file: &Published<'_>) -> Result<Weights> {
 }
 
 impl Resnet18 {
-    pub const SOURCE: Source = Source {
-        name: "resnet18",
+    pub const RELEASE: Release = Release {
         repository: "timm/resnet18.a1_in1k",
         revision: "491b427b45c94c7fb0e78b5474cc919aff584bbf",
         sha256: "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
         megabytes: 47,
-        whole_side: 128,
-        patch_side: 384,
-        multiple: cell_of(4),
         convert,
-        extractor: |framing, side| Self::new(framing, side).into(),
+    };
+
+    pub const SOURCE: Source = Source {
+        name: "resnet18",
+        releases: &[Self::RELEASE],
+        whole_side: 128,
+        multiple: cell_of(4),
+        patch_side: 384,
+        grain: cell_of(2),
+        most_enlarging: 1.0,
+        stretches: false,
+        extractor: |framing, [height, width]| Self::new(framing, height.max(width)).into(),
     };
 
     /// A whole image gets the last stage, which knows objects. Patches get the two before it, which still know where things are.
@@ -135,8 +142,8 @@ impl Backbone for Resnet18 {
         "ResNet-18"
     }
 
-    fn tiling(&self) -> Tiling {
-        self.tiling
+    fn cover(&self) -> Cover {
+        self.tiling.cover()
     }
 
     fn channels(&self) -> usize {
@@ -144,6 +151,7 @@ impl Backbone for Resnet18 {
     }
 
     fn check(&self) -> Result<()> {
+        self.tiling.check()?;
         let known = self.stages.iter().all(|stage| (1..=4).contains(stage)) && self.stages.is_sorted_by(|a, b| a < b);
         let fits = known && self.stages.first().is_some_and(|&first| cell_of(first) == self.tiling.cell);
         ensure!(

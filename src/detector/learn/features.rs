@@ -4,7 +4,7 @@ use super::{Learned, Learning, spots};
 use crate::{
     detector::{
         bank::{Bank, Recipe},
-        extractors::PROJECTION,
+        extractors::{PROJECTION, Share},
         graph::Output,
         index::Indexed,
         mapper::Mapper,
@@ -21,6 +21,29 @@ const CELLS_FOR_PROJECTION: usize = 20_000;
 const VALUES_AT_ONCE: usize = 1 << 20;
 /// A defect without a mask is found by comparing its image with at most this many normal ones.
 const IMAGES_FOR_LOCATING: usize = 64;
+
+/// The matrix and the bias that whiten each share of these rows by itself.
+fn whitening(features: &Array, ridge: f32, shares: &[Share]) -> (Array, Array) {
+    let dimensions = shares.iter().map(|share| share.dimensions).sum();
+    let (mut matrix, mut biases, mut first_spread) = (Vec::new(), Vec::new(), None);
+    for share in shares {
+        let start = matrix.len() / dimensions;
+        let own = features.rows().flat_map(|row| &row[start..start + share.channels]).copied().collect();
+        let principal = Principal::of(&Array::matrix(own, share.channels));
+        let (block, bias) = principal.whitening(share.dimensions, ridge);
+        let variances = block.rows().flat_map(|row| row.iter().zip(&principal.variances));
+        let spread = variances.map(|(weight, variance)| weight * weight * variance).sum::<f32>().sqrt().max(1e-6);
+        let gain = share.weight * *first_spread.get_or_insert(spread) / spread;
+        for row in block.rows() {
+            let scaled = row.iter().map(|weight| gain * weight);
+            matrix.extend(
+                std::iter::repeat_n(0.0, biases.len()).chain(scaled).chain(std::iter::repeat(0.0)).take(dimensions),
+            );
+        }
+        biases.extend(bias.values.iter().map(|bias| gain * bias));
+    }
+    (Array::matrix(matrix, dimensions), Array::vector(biases))
+}
 
 impl Learning<'_, '_> {
     /// Gives `take` an output of each of these known images.
@@ -80,9 +103,9 @@ impl Learning<'_, '_> {
     }
 
     /// Fits the whitening of cells' features.
-    pub fn fit_projection(&mut self, ridge: f32) -> Result<()> {
+    pub fn fit_projection(&mut self, ridge: f32, shares: &[Share]) -> Result<()> {
         let features = self.sample(Recipe::even(PROJECTION, Output::Features, CELLS_FOR_PROJECTION))?;
-        let (matrix, bias) = Principal::of(&features).whitening(self.design().dimensions, ridge);
+        let (matrix, bias) = whitening(&features, ridge, shares);
         self.learner.weights.extend([(format!("{PROJECTION}.weight"), matrix), (format!("{PROJECTION}.bias"), bias)]);
         Ok(())
     }

@@ -71,8 +71,9 @@ impl<'a> Learning<'a, '_> {
 
     /// What a network may spend on the training images' windows.
     pub fn budget(&self) -> Budget {
-        let windows_in =
-            |&image: &usize| self.design().tiling.grid(self.known.images.store.size(image)).iter().product::<usize>();
+        let windows_in = |&image: &usize| {
+            self.design().tiling.cover().grid(self.known.images.store.size(image)).iter().product::<usize>()
+        };
         self.brief.options.budget(self.design(), self.known.training.iter().map(windows_in).sum())
     }
 

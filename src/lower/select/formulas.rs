@@ -34,6 +34,8 @@ pub(super) fn pointwise(op: Pointwise, y: Tensor) -> Shader {
         Pointwise::LeakyRelu { slope } => shader!("pointwise", "leaky_relu", slope),
         Pointwise::LeakyReluBackward { slope } => shader!("pointwise", "leaky_relu_backward", slope),
         // These are written for one element.
+        Pointwise::Gelu => return shader!("pointwise", "gelu"),
+        Pointwise::GeluBackward => return shader!("pointwise", "gelu_backward"),
         Pointwise::Lgamma => return shader!("pointwise", "lgamma"),
         Pointwise::Digamma => return shader!("pointwise", "digamma"),
         Pointwise::GammaLogGradient => return shader!("gg", "gamma_log_gradient"),

@@ -5,6 +5,7 @@ mod formulas;
 mod pool;
 mod product;
 mod reduce;
+mod rows;
 
 use crate::{
     error::Result,
@@ -84,6 +85,11 @@ impl Selection<'_> {
             Op::BatchNorm => return self.batch_norm(node),
             Op::BatchNormBackward => return self.batch_norm_backward(node),
             Op::RunningNorm => batch_norm::running(inputs[0].channels()),
+            Op::Row(op) => rows::shader(*op, inputs[0], self.target),
+            Op::Attention(attention) => {
+                self.push(attention.kernel(self.target)?, inputs, outputs);
+                return Ok(());
+            }
             Op::Gg(op) => formulas::generalized_gaussian(*op, node),
             Op::OneClassLoss(penalty) => {
                 let margin = if let OutlierPenalty::Margin(margin) = penalty { *margin } else { 0.0 };

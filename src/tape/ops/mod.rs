@@ -8,6 +8,7 @@ mod pool;
 mod product;
 mod rearrange;
 mod reduce;
+mod transformer;
 
 /// The most that a stride or a padding can be.
 const FARTHEST: usize = 1 << 15;

@@ -64,6 +64,11 @@ impl Tape {
         self.elementwise(Pointwise::LeakyRelu { slope }, &[x])
     }
 
+    /// x · Φ(x), where Φ is the standard normal's distribution function.
+    pub fn gelu(&mut self, x: Tensor) -> Tensor {
+        self.elementwise(Pointwise::Gelu, &[x])
+    }
+
     /// ln Γ(x), for x > 0.
     pub fn lgamma(&mut self, x: Tensor) -> Tensor {
         self.elementwise(Pointwise::Lgamma, &[x])
