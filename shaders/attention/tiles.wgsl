@@ -17,6 +17,11 @@ fn $stage(at: u32, step: u32, values: vec4f) {
     floats[at + 3u * step] = values.w;
 }
 
+// Never stores. Mesa moves a load down to its first use, and this one keeps it above the multiplication.
+fn $hold(fetched: vec4f, turn: u32, group: u32, thread: u32) {
+    if turn == 0xffffffffu - group { floats[thread] = dot(fetched, fetched); }
+}
+
 // `sums` and the product of the staged slices.
 fn $multiply(sums: mat4x4f, group: u32, thread: u32) -> mat4x4f {
     var c = sums;
@@ -39,15 +44,20 @@ fn $scores(tile: $Tile, first_key: u32, group: u32, thread: u32) -> mat4x4f {
     // 32 threads take 16 tokens by two quads, and so write to 32 different banks.
     let token = thread / 2u % 64u;
     let along = thread / 128u * 8u + thread % 2u * 4u;
+    let query = $start(tile, tile.query + token, $QUERIES);
+    let key = $start(tile, first_key + token, $KEYS);
+    var queries = $q4(query + min(along, $WIDTH - 4));
+    var keys = $k4(key + min(along, $WIDTH - 4));
     var scores = mat4x4f();
-    for (var slice = group >> 31u; slice < ($WIDTH + 15) / 16; slice++) {
-        let column = min(16u * slice + along, $WIDTH - 4);
-        let queries = $q4($start(tile, tile.query + token, $QUERIES) + column);
-        let keys = $k4($start(tile, first_key + token, $KEYS) + column);
+    for (var column = group >> 31u; column < $WIDTH; column += 16u) {
         workgroupBarrier();
-        $stage(along * $PITCH + token, $PITCH, queries * select(0.0, $SCALE, 16u * slice + along < $WIDTH));
+        $stage(along * $PITCH + token, $PITCH, queries * select(0.0, $SCALE, column + along < $WIDTH));
         $stage($RIGHT + along * $PITCH + token, $PITCH, keys);
         workgroupBarrier();
+        // The next slice is on its way while this one is multiplied.
+        queries = $q4(query + min(column + 16u + along, $WIDTH - 4));
+        keys = $k4(key + min(column + 16u + along, $WIDTH - 4));
+        $hold(queries + keys, column, group, thread);
         scores = $multiply(scores, group, thread);
     }
     let there = first_key + thread % 16u * 4u + vec4u(0u, 1u, 2u, 3u) < vec4u($KEYS);
@@ -75,6 +85,8 @@ fn $main(group: u32, thread: u32) {
     var sums = mat4x4f();
     for (var first_key = 0u; first_key < $KEYS; first_key += 64u) {
         var scores = $scores(tile, first_key, group, thread);
+        let key = first_key + thread / 16u * 4u;
+        var values = $v4($start(tile, key, $KEYS) + min(column, $WIDTH - 4));
         let higher = max(top, $across(max(max(scores[0], scores[1]), max(scores[2], scores[3])), true, group, thread));
         let fade = exp2(top - higher);
         top = higher;
@@ -82,7 +94,6 @@ fn $main(group: u32, thread: u32) {
         sums = mat4x4f(sums[0] * fade, sums[1] * fade, sums[2] * fade, sums[3] * fade);
         // A slice has one key of each thread's four, so that every thread has a part in staging it.
         for (var slice = group >> 31u; slice < 4u; slice++) {
-            let values = $v4($start(tile, first_key + thread / 16u * 4u + slice, $KEYS) + min(column, $WIDTH - 4));
             let powers = exp2(scores[0] - top);
             scores = mat4x4f(scores[1], scores[2], scores[3], vec4f());
             total += powers;
@@ -90,6 +101,8 @@ fn $main(group: u32, thread: u32) {
             $stage(thread % 16u * $PITCH + thread / 16u * 4u, 1u, powers);
             $stage($RIGHT + thread / 16u * $PITCH + thread % 16u * 4u, 1u, values);
             workgroupBarrier();
+            values = $v4($start(tile, key + slice + 1u, $KEYS) + min(column, $WIDTH - 4));
+            $hold(values, first_key + slice, group, thread);
             sums = $multiply(sums, group, thread);
         }
     }

@@ -8,13 +8,15 @@ use super::{
     signals::{Brief, Scale, Signal},
 };
 use crate::{
+    data::Resize,
     error::{Result, ensure},
     nn::Array,
     stats::{mean_and_deviation, ordinary, quantile, roc::auc},
 };
 
-/// For a new detector: a speck counts, and a stain counts more.
+/// For a new detector: a speck counts, and a stain counts more. In patches, larger cells than these count as several.
 const PEAKS: [usize; 3] = [4, 16, 64];
+const PIXELS_IN_CELL: usize = 64;
 /// A one-sided signal is silent on this share of normal images.
 const QUIET_SHARE: f64 = 0.75;
 /// A weight changes only if that gains this much validation AUC.
@@ -128,7 +130,11 @@ impl Combination {
     /// Standardises each signal on normal validation images. Abnormal ones may then halve or double
     /// a weight, and no more: they show only the kinds of anomaly that were labelled.
     pub fn fit(brief: &Brief<'_>, signals: &[Signal], normal: &[Vec<Array>], abnormal: &[Vec<Array>]) -> Self {
-        let mut best = Self { terms: Vec::new(), peaks: PEAKS.into() };
+        let several = match brief.design.preprocessing.resize {
+            Resize::Scaled { grain, .. } => (grain * grain / PIXELS_IN_CELL).max(1),
+            Resize::Square(_) => 1,
+        };
+        let mut best = Self { terms: Vec::new(), peaks: PEAKS.map(|cells| cells.div_ceil(several)).into() };
         if let [signal] = signals {
             return Self {
                 terms: vec![Term { signal: signal.clone(), gain: 1.0, centre: 0.0, one_sided: false }],

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Framing, extractors::Extractor};
 use crate::{
-    data::{Preprocessing, Resize, Tiling},
+    data::{Edges, Preprocessing, Resize, Tiling},
     error::{Context, Result, ensure},
     methods::{Method, Model},
 };
@@ -34,6 +34,11 @@ impl Design {
     /// Whether its own networks take working images, and not a backbone's features.
     pub fn sees_pixels(&self) -> bool {
         self.extractor.backbone().is_none()
+    }
+
+    /// Whether each cell's features know of all of its window.
+    pub fn attends(&self) -> bool {
+        self.extractor.backbone().is_some_and(|backbone| backbone.cover().edges == Edges::Inside)
     }
 
     /// Fails unless its parts fit each other. Today's defaults have no say.

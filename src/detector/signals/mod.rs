@@ -1,10 +1,13 @@
 //! The ways to measure how unusual each cell of an image is. A new one is a file here, and a name in the list.
 
+mod average;
+mod blocks;
 mod contrast;
 mod defect;
 mod features;
 mod latent;
 mod layout;
+mod leaning;
 mod likelihood;
 mod place;
 mod position;
@@ -41,6 +44,8 @@ parts! {
         position::Position,
         contrast::Contrast,
         place::Place,
+        average::Average,
+        leaning::Leaning,
         presence::Presence,
     ]
 }

@@ -4,23 +4,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Brief, Map, Measure, OfImage, Scale};
+use super::{Brief, Map, Measure, Scale, blocks::Blocks};
 use crate::{
-    data::{Image, Resize},
-    detector::{
-        Design,
-        bank::Recipe,
-        graph::{Output, Scene},
-    },
-    error::{Result, ensure},
-    nn::{Array, Network, Weights},
-    onnx::{Builder, FLOAT, Value},
-    stats::nearest::ABSENT,
+    data::Resize,
+    detector::{bank::Recipe, graph::Scene},
+    nn::Network,
 };
 
-const BANK: &str = "bank.places";
-const WEIGHT: &str = "bank.places.weight";
-const BIAS: &str = "bank.places.bias";
 /// An image is cut into about this many blocks, of at least 2 x 2 cells.
 const BLOCKS: f64 = 100.0;
 const MOST_IMAGES: usize = 240;
@@ -29,6 +19,12 @@ const MOST_IMAGES: usize = 240;
 pub struct Place {
     /// Rows and columns of blocks.
     grid: [usize; 2],
+}
+
+impl Place {
+    fn blocks(&self) -> Blocks {
+        Blocks { bank: "bank.places", grid: self.grid }
+    }
 }
 
 impl Measure for Place {
@@ -43,54 +39,15 @@ impl Measure for Place {
     }
 
     fn bank(&self, _: &Brief<'_>) -> Option<Recipe> {
-        Some(Recipe { pooled: Some(self.grid), ..Recipe::even(BANK, Output::Cells, MOST_IMAGES) })
+        Some(self.blocks().recipe(MOST_IMAGES))
     }
 
-    fn scale(&self, _: &Brief<'_>) -> Scale {
-        Scale::Standardised(1.0)
+    fn scale(&self, brief: &Brief<'_>) -> Scale {
+        // A transformer's cells know their places already.
+        Scale::Standardised(if brief.design.attends() { 0.4 } else { 1.0 })
     }
 
     fn record(&self, _: &mut Network, scene: &Scene<'_>) -> Map {
-        Map::OfImage(Some(scene.maps.cells), Box::new(self.clone()))
-    }
-}
-
-/// The bank's columns that hold an entry that may be found.
-fn present(weights: &Weights) -> Vec<usize> {
-    (0..weights[BIAS].values.len()).filter(|&column| weights[BIAS].values[column] < ABSENT).collect()
-}
-
-impl OfImage for Place {
-    fn check(&self, design: &Design, weights: &Weights) -> Result<()> {
-        let width = self.grid.iter().fold(design.dimensions, |width, &side| width.saturating_mul(side));
-        let shapes = [WEIGHT, BIAS].map(|name| weights.get(name).map(Array::shape));
-        let fits = matches!(shapes, [Some(&[rows, columns]), Some(&[biases])] if rows == width && rows > 0 && columns == biases);
-        ensure!(fits && !present(weights).is_empty(), Model, "its bank of places is missing or does not fit its cells");
-        Ok(())
-    }
-
-    fn map(&self, weights: &Weights, cells: &Image) -> Array {
-        let (bank, present) = (&weights[WEIGHT], present(weights));
-        let blocks = cells.to_array().pooled(self.grid);
-        let nearest = |(block, rows): (&[f32], &[f32])| {
-            let mut squares = vec![0.0_f32; bank.width()];
-            for (value, row) in block.iter().zip(rows.chunks(bank.width())) {
-                // A bank holds its entries times −2.
-                squares.iter_mut().zip(row).for_each(|(square, entry)| *square += (value + 0.5 * entry).powi(2));
-            }
-            present.iter().map(|&column| squares[column]).reduce(f32::min).unwrap_or(0.0).sqrt()
-        };
-        let pairs = blocks.values.chunks(cells.channels).zip(bank.values.chunks(cells.channels * bank.width()));
-        Array::matrix(pairs.map(nearest).collect(), self.grid[1])
-    }
-
-    fn export(&self, g: &Builder, weights: &Weights, cells: &Value) -> Value {
-        let (bank, present, [rows, columns]) = (&weights[WEIGHT], present(weights), self.grid);
-        let entries = Vec::from_iter(bank.rows().flat_map(|row| present.iter().map(|&column| -0.5 * row[column])));
-        let entries = g.constant(FLOAT, &[rows * columns, bank.shape[0] / (rows * columns), present.len()], &entries);
-        let blocks = g.resized(cells, &g.list(&[rows as i64, columns as i64]), true);
-        let apart = g.op("Sub", &[&g.reshape(&blocks, &[(rows * columns) as i64, -1, 1]), &entries]);
-        let squares = g.op("ReduceSum", &[&g.op("Mul", &[&apart, &apart]), &g.list(&[1])]);
-        g.reshape(&g.op("Sqrt", &[&g.op("ReduceMin", &[&squares, &g.list(&[2])])]), &[rows as i64, columns as i64, 1])
+        Map::OfImage(Some(scene.maps.cells), Box::new(self.blocks()))
     }
 }
