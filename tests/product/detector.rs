@@ -6,7 +6,6 @@ use gvae::{
     progress::Silent,
 };
 use image::{GrayImage, ImageBuffer, Luma};
-use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 use crate::support::{DEFECT, GPU, TINY, Workspace, part};
 
@@ -124,25 +123,6 @@ fn patches_find_a_corner_defect_in_mvtecs_layout_and_at_any_shape() {
 }
 
 #[test]
-fn a_place_that_has_lost_its_grain_is_found_among_rough_and_smooth_parts() {
-    let here = Workspace::new();
-    for seed in 0..42_u64 {
-        let folder = if seed < 30 { "good" } else { ["new/good", "new/bad"][seed as usize % 2] };
-        let (mut random, roughness) = (Xoshiro256PlusPlus::seed_from_u64(seed), [12, 30, 70][seed as usize % 3]);
-        let mut level = |x: u32, y: u32| match folder == "new/bad" && x.abs_diff(50).max(y.abs_diff(40)) < 20 {
-            true => 110,
-            false => random.random_range(110 - roughness..=110 + roughness),
-        };
-        GrayImage::from_fn(104, 104, |x, y| Luma([level(x, y)]))
-            .save(here.file(format!("{folder}/{seed}.png")))
-            .unwrap();
-    }
-    here.ok(&format!("train --normal good --steps 20 {TINY} --out m"));
-    let metrics = here.ok("eval m --normal new/good --abnormal new/bad --json").json();
-    assert!(metrics["auc"] == 1.0, "{metrics}");
-}
-
-#[test]
 fn aligned_parts_notice_an_ordinary_colour_in_the_wrong_place() {
     let here = Workspace::new();
     for (seed, folder) in (0..32).map(|seed| (seed, ["good", "new/good", "new/bad"][seed.max(29) as usize - 29])) {
@@ -154,7 +134,7 @@ fn aligned_parts_notice_an_ordinary_colour_in_the_wrong_place() {
     }
     here.ok(&format!("train --normal good --steps 20 {TINY} --out m"));
     let metrics = here.ok("eval m --normal new/good --abnormal new/bad --json").json();
-    assert!(metrics["signals"]["place"] == 1.0 && metrics["recall"] == 1.0, "{metrics}");
+    assert!(metrics["signals"]["position"] == 1.0 && metrics["recall"] == 1.0, "{metrics}");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use gvae::{
 use serde_json::json;
 
 use crate::{
-    fixtures::{FIXTURES, fixture},
+    fixtures::fixture,
     oracles::confirm,
     support::{GPU, TINY, Workspace, part},
 };
@@ -45,7 +45,6 @@ fn oracle_other_runtimes_agree_with_every_kind_of_detector() {
         export_agrees(&here, &fixture(name), "new");
     }
     export_agrees(&here, &fixture("whole").replace("format-1", "format-2"), "new");
-    export_agrees(&here, &format!("{FIXTURES}/format-3/patches.safetensors"), &format!("{FIXTURES}/format-1/images"));
     for path in find_images(&here.path("")).unwrap() {
         let mut deep = image::open(&path).unwrap().to_rgb16();
         // Twelve bits, in colour, and with a bright band that makes the parts aligned.
@@ -57,7 +56,7 @@ fn oracle_other_runtimes_agree_with_every_kind_of_detector() {
     }
     here.ok(&format!("train --normal good --mode patches --steps 20 {TINY} --out deep"));
     let about = here.ok("info deep").out;
-    assert!(["place", "presence"].iter().all(|signal| about.contains(signal)), "{about}");
+    assert!(["position", "place", "presence"].iter().all(|signal| about.contains(signal)), "{about}");
     // It takes only frames of its own shape.
     (2..4).for_each(|odd| std::fs::remove_file(here.path(format!("new/{odd}.png"))).unwrap());
     image::ImageBuffer::from_pixel(32, 32, image::Rgb([3000_u16, 1, 1])).save(here.path("new/blank.png")).unwrap();

@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// Added to each variance in whitening, as a share of their mean. Pretrained features need little evening out.
-pub(super) const RIDGE: f32 = 10.0;
+const RIDGE: f32 = 10.0;
 const MOST_VECTORS: usize = 60_000;
 /// Past this many vectors, training takes no more steps.
 const VECTORS_THAT_COUNT: usize = 12_000;
@@ -43,7 +43,7 @@ pub trait Backbone {
 
     /// How those are whitened.
     fn shares(&self) -> Vec<Share> {
-        vec![Share::all(self.channels(), RIDGE)]
+        vec![Share::all(self.channels())]
     }
 
     /// Fits the published weights to its settings.
@@ -186,7 +186,7 @@ impl<T: Backbone> Extract for T {
 
     fn learn(&self, learning: &mut Learning<'_, '_>) -> Result<()> {
         let (known, design) = (learning.known, learning.design());
-        learning.fit_projection(&self.shares())?;
+        learning.fit_projection(RIDGE, &self.shares())?;
         let defects = if design.framing == Framing::Patches { learning.defects()? } else { Vec::new() };
         let mut vectors = ImageStore::new(design.model.architecture.channels, Depth::F32);
         learning.learner.inliers = collect(learning, &known.training, &[], &mut vectors)?;

@@ -2,11 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Extract, FeatureMaps, Outline, Share,
-    texture::{self, Texture},
-    whiten,
-};
+use super::{Extract, FeatureMaps, Outline, Share, whiten};
 use crate::{
     data::Tiling,
     detector::{
@@ -22,39 +18,20 @@ use crate::{
 
 /// The encoder halves its input three times.
 const CELL: usize = 8;
-const PATCHES: Tiling = Tiling { window: texture::WINDOW, stride: 16, cell: CELL };
+const PATCHES: Tiling = Tiling { window: 32, stride: 16, cell: CELL };
 /// Added to each variance in whitening, as a share of their mean.
 const RIDGE: f32 = 0.01;
-const TEXTURE_RIDGE: f32 = 1.0;
-/// Of the encoder's features, beside those of texture.
-const OWN_WEIGHT: f32 = 0.5;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Encoder {
     /// The side of the square of cells whose features are averaged, so that a cell is less particular about where an edge falls.
     smoothing: usize,
-    /// Features that come before the encoder's own.
-    texture: Option<Texture>,
 }
 
 impl Encoder {
     pub fn new(framing: Framing) -> Self {
-        match framing {
-            Framing::Whole => Self { smoothing: 1, texture: None },
-            Framing::Patches => Self { smoothing: 3, texture: Some(Texture::DEFAULT) },
-        }
+        Self { smoothing: if framing == Framing::Whole { 1 } else { 3 } }
     }
-}
-
-/// How a new detector's features are whitened.
-fn shares(framing: Framing, Architecture { channels, width, .. }: Architecture) -> Vec<Share> {
-    let own = Share::all(4 * width, RIDGE);
-    if framing == Framing::Whole {
-        return vec![own];
-    }
-    let texture = Share::all(Texture::channels(channels), TEXTURE_RIDGE);
-    // The search takes its dimensions four at a time.
-    vec![Share { dimensions: texture.dimensions / 4 * 4, ..texture }, Share { weight: OWN_WEIGHT, ..own }]
 }
 
 /// ss-gVAE on patches with synthetic defects as its outliers, and whatever the signals add to its loss.
@@ -72,11 +49,7 @@ fn synthetic_defects<'a>(design: &'a Design, signals: &'a [Signal], budget: &Bud
 }
 
 fn fit_projection(learning: &mut Learning<'_, '_>) -> Result<()> {
-    let Design { framing, model, .. } = learning.design();
-    if *framing == Framing::Patches {
-        learning.learner.weights.extend(Texture::weights(model.architecture.channels));
-    }
-    learning.fit_projection(&shares(*framing, model.architecture))
+    learning.fit_projection(RIDGE, &[Share::all(4 * learning.design().model.architecture.width)])
 }
 
 fn learn_whole_images(learning: &mut Learning<'_, '_>) -> Result<()> {
@@ -128,11 +101,7 @@ impl Extract for Encoder {
             model.decodes_half = options.draws == 1;
             model.image_weight = 0.1 / channels as f64;
         }
-        Outline {
-            tiling,
-            model,
-            dimensions: shares(framing, model.architecture).iter().map(|share| share.dimensions).sum(),
-        }
+        Outline { tiling, model, dimensions: Share::all(4 * width).dimensions }
     }
 
     fn lesson<'a>(&self, design: &'a Design, signals: &'a [Signal], budget: &Budget) -> Lesson<'a> {
@@ -156,7 +125,6 @@ impl Extract for Encoder {
         let fits =
             side == design.tiling.window && channels == design.preprocessing.channels && design.tiling.cell == CELL;
         ensure!(fits && side.is_multiple_of(2 * CELL), Model, "its networks do not fit its preprocessing");
-        ensure!(self.texture.is_none() || design.tiling == PATCHES, Model, "its texture does not fit its windows");
         ensure!(self.smoothing % 2 == 1 && self.smoothing <= side, Model, "its smoothing is out of range");
         Ok(())
     }
@@ -167,11 +135,7 @@ impl Extract for Encoder {
             1 => encoding.features,
             side => network.mean_pool(encoding.features, Window::same(side)),
         };
-        let mut features = design.tiling.middle(network, smooth);
-        if let Some(texture) = &self.texture {
-            let fixed = texture.features(network, windows);
-            features = network.concatenate(fixed, features);
-        }
+        let features = design.tiling.middle(network, smooth);
         let cells = whiten(network, design, features);
         FeatureMaps { input: windows, encoding, features, cells, summary: encoding.features.flatten() }
     }

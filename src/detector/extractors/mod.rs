@@ -6,7 +6,6 @@ mod encoder;
 mod pair;
 mod pretrained;
 mod resnet18;
-mod texture;
 
 pub use backbone::{Backbone, BackboneRunner, summarise};
 pub use dinov2::Dinov2;
@@ -65,16 +64,14 @@ pub struct Share {
     pub channels: usize,
     /// The principal axes that it keeps.
     pub dimensions: usize,
-    /// What is added to each variance, as a share of their mean.
-    pub ridge: f32,
     /// Its spread after whitening, over that of the first.
     pub weight: f32,
 }
 
 impl Share {
     /// All of so many features.
-    pub fn all(channels: usize, ridge: f32) -> Self {
-        Self { channels, dimensions: MOST_DIMENSIONS.min(channels), ridge, weight: 1.0 }
+    pub fn all(channels: usize) -> Self {
+        Self { channels, dimensions: MOST_DIMENSIONS.min(channels), weight: 1.0 }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Backbone, Dinov2, Resnet18, Share, Source, backbone::RIDGE, dinov2};
+use super::{Backbone, Dinov2, Resnet18, Share, Source, dinov2};
 use crate::{
     data::Cover,
     detector::Framing,
@@ -57,8 +57,8 @@ impl Backbone for Pair {
 
     fn shares(&self) -> Vec<Share> {
         vec![
-            Share { channels: dinov2::WIDTH, dimensions: 96, ridge: RIDGE, weight: 1.0 },
-            Share { channels: RESNET_CHANNELS, dimensions: 32, ridge: RIDGE, weight: 0.6 },
+            Share { channels: dinov2::WIDTH, dimensions: 96, weight: 1.0 },
+            Share { channels: RESNET_CHANNELS, dimensions: 32, weight: 0.6 },
         ]
     }
 

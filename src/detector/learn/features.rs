@@ -23,14 +23,14 @@ const VALUES_AT_ONCE: usize = 1 << 20;
 const IMAGES_FOR_LOCATING: usize = 64;
 
 /// The matrix and the bias that whiten each share of these rows by itself.
-fn whitening(features: &Array, shares: &[Share]) -> (Array, Array) {
+fn whitening(features: &Array, ridge: f32, shares: &[Share]) -> (Array, Array) {
     let dimensions = shares.iter().map(|share| share.dimensions).sum();
     let (mut matrix, mut biases, mut first_spread) = (Vec::new(), Vec::new(), None);
     for share in shares {
         let start = matrix.len() / dimensions;
         let own = features.rows().flat_map(|row| &row[start..start + share.channels]).copied().collect();
         let principal = Principal::of(&Array::matrix(own, share.channels));
-        let (block, bias) = principal.whitening(share.dimensions, share.ridge);
+        let (block, bias) = principal.whitening(share.dimensions, ridge);
         let variances = block.rows().flat_map(|row| row.iter().zip(&principal.variances));
         let spread = variances.map(|(weight, variance)| weight * weight * variance).sum::<f32>().sqrt().max(1e-6);
         let gain = share.weight * *first_spread.get_or_insert(spread) / spread;
@@ -103,9 +103,9 @@ impl Learning<'_, '_> {
     }
 
     /// Fits the whitening of cells' features.
-    pub fn fit_projection(&mut self, shares: &[Share]) -> Result<()> {
+    pub fn fit_projection(&mut self, ridge: f32, shares: &[Share]) -> Result<()> {
         let features = self.sample(Recipe::even(PROJECTION, Output::Features, CELLS_FOR_PROJECTION))?;
-        let (matrix, bias) = whitening(&features, shares);
+        let (matrix, bias) = whitening(&features, ridge, shares);
         self.learner.weights.extend([(format!("{PROJECTION}.weight"), matrix), (format!("{PROJECTION}.bias"), bias)]);
         Ok(())
     }

@@ -69,7 +69,7 @@ impl Measure for Defect {
         match brief.design.framing {
             // A small defect moves only a cell or two of this signal, and those have to outweigh those of the whole image.
             Framing::Whole => Scale::OneSided(6.0),
-            Framing::Patches => Scale::Standardised(if brief.labelled { 0.5 } else { 0.2 }),
+            Framing::Patches => Scale::Standardised(0.5),
         }
     }
 

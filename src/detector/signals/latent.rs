@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 use super::{Brief, Map, Measure, Scale};
 use crate::{
     detector::{Framing, graph::Scene},
-    methods::Method,
     nn::Network,
 };
 
@@ -14,9 +13,8 @@ pub struct Latent;
 
 impl Measure for Latent {
     fn propose(brief: &Brief<'_>) -> Option<Self> {
-        // On patches with no anomaly to push away, it is noise.
-        (brief.labelled || brief.design.method == Method::SsGvae || brief.design.framing == Framing::Whole)
-            .then_some(Self)
+        // On pretrained cells with no anomaly to push away, it is noise.
+        (brief.labelled || brief.design.sees_pixels() || brief.design.framing == Framing::Whole).then_some(Self)
     }
 
     fn scale(&self, brief: &Brief<'_>) -> Scale {

@@ -15,12 +15,14 @@ pub struct Likelihood;
 
 impl Measure for Likelihood {
     fn propose(brief: &Brief<'_>) -> Option<Self> {
-        let design = brief.design;
-        (design.method == Method::Default && design.framing == Framing::Whole && design.sees_pixels()).then_some(Self)
+        (brief.design.method == Method::Default && brief.design.sees_pixels()).then_some(Self)
     }
 
-    fn scale(&self, _: &Brief<'_>) -> Scale {
-        Scale::Standardised(0.1)
+    fn scale(&self, brief: &Brief<'_>) -> Scale {
+        Scale::Standardised(match brief.design.framing {
+            Framing::Whole => 0.1,
+            Framing::Patches => 0.5,
+        })
     }
 
     fn record(&self, network: &mut Network, scene: &Scene<'_>) -> Map {
