@@ -7,7 +7,9 @@ from pathlib import Path
 import timm
 import torch
 
-model = timm.create_model("vit_small_patch14_reg4_dinov2.lvd142m", pretrained=True, dynamic_img_size=True).double().eval()
+model = (
+    timm.create_model("vit_small_patch14_reg4_dinov2.lvd142m", pretrained=True, dynamic_img_size=True).double().eval()
+)
 mean, deviation = (torch.tensor(model.pretrained_cfg[name], dtype=torch.float64) for name in ("mean", "std"))
 for case in json.loads(Path(sys.argv[1]).read_text()):
     x = (torch.tensor(case["pixels"], dtype=torch.float64).reshape(case["shape"]) - mean) / deviation
